@@ -1,0 +1,3 @@
+//! Cells with at least one real browser.
+
+mod session;

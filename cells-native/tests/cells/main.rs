@@ -1,0 +1,4 @@
+//! Cells with native members only.
+
+mod misbehaving_clients;
+mod session;

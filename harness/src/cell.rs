@@ -1,0 +1,79 @@
+//! Turns a test into a cell.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::journal::{CellResult, Verdict};
+use crate::lab::launch::{self, Briefing, Launch};
+use crate::lab::{self, Lab};
+
+/// Runs `body` in a lab of its own, and fails the calling test unless the verdict is acceptable.
+///
+/// The test's executable is started again inside the lab, where the same test calls this again. So
+/// call it once in a test, and make what comes before it safe to repeat. A panic in `body` is a
+/// `fail`. The evidence goes to `crosswire-out` in the build folder.
+///
+/// ```no_run
+/// #[test]
+/// fn a_shell_runs_in_the_lab() {
+///     crosswire::cell(async |lab| {
+///         let shell = lab.process("shell", std::process::Command::new("true")).start()?;
+///         assert!(shell.exited().await.success());
+///         Ok(())
+///     });
+/// }
+/// ```
+#[allow(clippy::test_attr_in_doctest, reason = "only a test can be a cell")]
+pub fn cell(body: impl AsyncFnOnce(&Lab) -> Result<()>) {
+    if let Some(briefing) = Briefing::received() {
+        briefing.perform(Verdict::Fail, body);
+    }
+    let (result, out) = launch_this_test().unwrap_or_else(|error| panic!("{error:#}"));
+    let report = format!("{}: {}\nevidence: {}", result.verdict, result.reason, out.join(&result.journal).display());
+    assert!(result.verdict.is_acceptable(), "{report}");
+    println!("{report}");
+}
+
+fn launch_this_test() -> Result<(CellResult, PathBuf)> {
+    let thread = std::thread::current();
+    let test = thread
+        .name()
+        .filter(|name| *name != "main")
+        .context("crosswire::cell must be called on a test's own thread")?;
+    let package = std::env::var("CARGO_PKG_NAME").unwrap_or("cells".into());
+    let axis = package.trim_start_matches("cells-");
+    let out = match std::env::var_os("CROSSWIRE_OUT") {
+        Some(out) => out.into(),
+        None => std::env::current_exe()?
+            .ancestors()
+            .nth(3)
+            .context("the test is not in a build folder")?
+            .join("crosswire-out"),
+    };
+    let round = std::env::var("NEXTEST_STRESS_CURRENT").ok().filter(|round| round != "none");
+    let launch = Launch {
+        name: cell_name(axis, test, round),
+        axis: axis.into(),
+        out: out.clone(),
+        arguments: [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(Into::into).into(),
+        rerun: Some(format!("cargo nextest run -p {package} -E 'test(={test})'")),
+        ..Launch::default()
+    };
+    let run = async {
+        tokio::select! {
+            result = launch.run() => Ok((result, out)),
+            () = launch::orphaned() => anyhow::bail!("the test runner is gone"),
+        }
+    };
+    lab::block_on(run)?
+}
+
+/// `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
+fn cell_name(axis: &str, test: &str, round: Option<String>) -> String {
+    let parts = test.split("::").map(|part| {
+        let described = part.strip_prefix("case_").and_then(|case| case.split_once('_'));
+        described.map_or(part, |(_, description)| description)
+    });
+    [axis].into_iter().chain(parts).chain(round.as_deref()).collect::<Vec<_>>().join("-").replace('_', "-")
+}

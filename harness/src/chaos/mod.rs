@@ -1,0 +1,54 @@
+//! The chaos suite: break an app the way phones do, and see whether its devices still agree.
+//!
+//! [`run`] is one run of `crosswire chaos`. For a fault test of your own, start an [`App`] and call
+//! the verbs of its [`Device`]s. For something that is not a web app, implement [`Subject`].
+//!
+//! ```no_run
+//! use crosswire::chaos::{App, Sockets};
+//! use crosswire::config::Config;
+//!
+//! #[test]
+//! fn a_note_written_offline_is_kept() {
+//!     crosswire::cell(async |lab| {
+//!         let mut app = App::start(lab, &Config::load("crosswire.toml")?, 1).await?;
+//!         let phone = app.device("A")?;
+//!         phone.offline(Sockets::Cut).await?;
+//!         phone.act(1).await?;
+//!         let before = phone.state().await?;
+//!         phone.crash().await?;
+//!         phone.online().await?;
+//!         phone.open().await?;
+//!         assert_eq!(phone.state().await?, before);
+//!         Ok(())
+//!     });
+//! }
+//! ```
+#![allow(clippy::test_attr_in_doctest, reason = "only a test can be a cell")]
+
+mod away;
+pub(crate) mod batch;
+mod judge;
+mod replay;
+mod run;
+mod schedule;
+mod shrink;
+mod step;
+mod web;
+
+use anyhow::Result;
+
+pub use self::away::Leave;
+pub use self::replay::Replay;
+pub(crate) use self::replay::STEP_LIMIT;
+pub use self::run::{Plan, Scenario, Subject};
+pub use self::step::{Cast, Sockets, Step};
+pub use self::web::{App, Device};
+use crate::config::Config;
+use crate::lab::Lab;
+
+/// Runs `plan` on the config's app, on the shared clock if it can be used.
+pub async fn run(lab: &Lab, config: &Config, plan: &Plan) -> Result<()> {
+    lab.fast_forward(plan.start)?;
+    let mut app = App::start(lab, config, plan.seed).await?;
+    plan.run_on(lab, &mut app, config.app()?.settle, &config.chaos.weights).await
+}

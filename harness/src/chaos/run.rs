@@ -1,0 +1,271 @@
+//! One chaos run on any subject: steps, then calm, then judgement.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::judge::{self, Agreement, States};
+use super::replay::Replay;
+use super::schedule;
+use super::step::{Cast, Situation, Step};
+use crate::config::Action;
+use crate::journal::{Verdict, excerpt};
+use crate::lab::Lab;
+
+pub(crate) const REPLAY_FILE: &str = "replay.json";
+
+/// What passes after each step: about the least in which a person does two things.
+const BEAT: Duration = Duration::from_millis(200);
+
+/// Something that chaos can be done to.
+#[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]
+pub trait Subject {
+    /// Whom steps can be aimed at.
+    fn cast(&self) -> Cast;
+
+    /// Carries out a step that makes sense now, and records the effect that was observed.
+    /// A fault that should have bitten and did not is an `inconclusive` error.
+    async fn apply(&mut self, step: &Step) -> Result<()>;
+
+    /// One device's state, or `None` if it is not ready to give one.
+    async fn state(&mut self, device: &str) -> Result<Option<Value>>;
+
+    /// Says what is wrong with the state that all agree on, if anything is.
+    async fn check(&mut self, _state: &Value) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether the last step was a socket fault that found no socket to hit.
+    fn last_fault_missed(&self) -> bool {
+        false
+    }
+
+    /// Called once every fault has been undone.
+    async fn calm(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Resolves when a state may have changed. It only makes the time of agreement more exact.
+    async fn activity(&self) {
+        std::future::pending().await
+    }
+
+    /// Saves what helps to understand the run.
+    async fn save_evidence(&mut self, _failed: bool) {}
+}
+
+/// What happens before the calm.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Scenario {
+    /// This many steps, drawn from the weights.
+    Random(u32),
+    /// The first device leaves in this way, or in a seeded one, while the others play on.
+    Away(Option<super::Leave>),
+    /// Exactly these steps. One that makes no sense at its place is skipped.
+    Steps(Vec<Step>),
+}
+
+/// Everything that decides a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// Decides the steps, the pages' random numbers and the order of traffic.
+    pub seed: u64,
+    /// What happens before the calm.
+    pub scenario: Scenario,
+    /// The date that the shared clock starts from.
+    pub start: SystemTime,
+    /// How long devices have to agree; the config's `settle` if `None`.
+    pub settle: Option<Duration>,
+}
+
+impl Plan {
+    /// Starts now, with the config's `settle`.
+    pub fn new(seed: u64, scenario: Scenario) -> Self {
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        Self { seed, scenario, start: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds), settle: None }
+    }
+
+    /// Runs this plan on a subject that is ready, with changes to the default `weights`.
+    pub async fn run_on(
+        &self,
+        lab: &Lab,
+        subject: &mut impl Subject,
+        settle: Duration,
+        weights: &BTreeMap<Action, u16>,
+    ) -> Result<()> {
+        let cast = subject.cast();
+        let replay =
+            Replay { seed: self.seed, start: self.start, settle: self.settle.unwrap_or(settle), steps: Vec::new() };
+        let situation = Situation::calm(&cast);
+        let mut run = Run { lab, subject, cast, situation, replay, any_effect: false, last_states: Vec::new() };
+        let outcome = run.whole(&self.scenario, weights).await;
+        run.conclude(outcome).await
+    }
+}
+
+impl From<Replay> for Plan {
+    fn from(Replay { seed, start, settle, steps }: Replay) -> Self {
+        Self { seed, scenario: Scenario::Steps(steps), start, settle: Some(settle) }
+    }
+}
+
+pub(super) struct Run<'a, S> {
+    pub lab: &'a Lab,
+    pub subject: &'a mut S,
+    pub cast: Cast,
+    situation: Situation,
+    /// Holds the steps taken so far.
+    pub replay: Replay,
+    any_effect: bool,
+    last_states: States,
+}
+
+impl<S: Subject> Run<'_, S> {
+    async fn whole(&mut self, scenario: &Scenario, weights: &BTreeMap<Action, u16>) -> Result<()> {
+        let initial = self.states().await?;
+        let mut doubt = None;
+        match scenario {
+            Scenario::Random(count) => {
+                self.take_all(&schedule::draw(self.replay.seed, *count, &self.cast, weights)).await?
+            }
+            Scenario::Steps(steps) => self.take_all(steps).await?,
+            Scenario::Away(leave) => doubt = self.away(*leave).await?,
+        }
+
+        self.lab.note("chaos", "calm");
+        for step in self.situation.undoing() {
+            self.perform(&step).await?;
+        }
+        self.subject.calm().await?;
+        self.judge().await?;
+
+        // An action that only a server can confirm shows no effect until later.
+        let acted = self.replay.steps.iter().any(|step| matches!(step, Step::Act { .. }));
+        if !(self.any_effect || acted && self.last_states != initial) {
+            doubt = doubt.or(Some("no action ever changed any state; check the `act` and `state` hooks".into()));
+        }
+        doubt.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
+    }
+
+    pub async fn take_all(&mut self, steps: &[Step]) -> Result<()> {
+        for step in steps {
+            self.take(step).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn take(&mut self, step: &Step) -> Result<()> {
+        if !self.situation.allows(step) {
+            self.lab.note("chaos", format!("skipped, as it makes no sense here: {step}"));
+            return Ok(());
+        }
+        self.replay.steps.push(step.clone());
+        self.lab.note("chaos", format!("step {}: {step}", self.replay.steps.len()));
+        match step {
+            Step::Wait { ms } => self.pause(Duration::from_millis((*ms).into())).await?,
+            Step::Act { device, .. } if !self.any_effect => {
+                let before = self.subject.state(device).await?;
+                self.perform(step).await?;
+                self.any_effect = before.is_some() && self.subject.state(device).await? != before;
+            }
+            _ => self.perform(step).await?,
+        }
+        Ok(())
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<()> {
+        self.situation.take(step);
+        self.lab.clock().stir();
+        self.subject.apply(step).await?;
+        self.pause(BEAT).await
+    }
+
+    /// Lets time pass, unless something crashes first.
+    pub async fn pause(&self, time: Duration) -> Result<()> {
+        self.lab.within(time, std::future::pending::<()>()).await.map(drop)
+    }
+
+    pub async fn states(&mut self) -> Result<States> {
+        let mut states = Vec::new();
+        for device in &self.cast.devices {
+            states.push(self.subject.state(device).await?);
+        }
+        Ok(states)
+    }
+
+    async fn judge(&mut self) -> Result<()> {
+        let (lab, settle) = (self.lab, self.replay.settle);
+        let (calm, real_calm) = (lab.clock().now(), Instant::now());
+        let mut agreement = Agreement::default();
+        loop {
+            let at = lab.clock().now() - calm;
+            self.last_states = self.states().await?;
+            if agreement.look(at, &self.last_states) || at.is_zero() {
+                let news = agreement
+                    .since
+                    .map_or_else(|| format!("states differ: {}", self.difference()), |_| "states agree".into());
+                lab.note("chaos", news);
+                lab.record(|result| {
+                    result.agreed_ms = agreement.since.map(|since| since.as_millis() as u64);
+                    result.agreed_wall_ms = agreement.since.map(|_| real_calm.elapsed().as_millis() as u64);
+                });
+            }
+            if at >= settle {
+                break;
+            }
+            let left = || settle.saturating_sub(lab.clock().now() - calm);
+            let pause = agreement.pause(at).min(left());
+            if agreement.since.is_some() {
+                self.pause(pause).await?;
+            } else if lab.within(pause, self.subject.activity()).await?.is_some() {
+                self.pause(BEAT.min(left())).await?;
+            }
+        }
+
+        let Some(state) = judge::agreed(&self.last_states) else {
+            lab.journal().save("states.diff", judge::diff(&self.cast.devices, &self.last_states).as_bytes())?;
+            let reason = format!(
+                "the states differ {} after the calm: {}",
+                humantime::format_duration(settle),
+                self.difference()
+            );
+            return Err(self.failure("diverged".into(), reason));
+        };
+        let Some(complaint) = self.subject.check(state).await? else { return Ok(()) };
+        // Its first word, so that "lost A-12" and "lost B-3" count as one failure.
+        let gist: String = complaint.chars().take_while(|character| character.is_alphabetic()).take(20).collect();
+        Err(self.failure(format!("check {gist}").trim_end().into(), complaint))
+    }
+
+    fn difference(&self) -> String {
+        judge::first_difference(&self.cast.devices, &self.last_states)
+    }
+
+    fn failure(&self, kind: String, reason: String) -> anyhow::Error {
+        self.lab.record(|result| result.failure_kind = Some(kind));
+        Verdict::Fail.because(reason)
+    }
+
+    async fn conclude(self, outcome: Result<()>) -> Result<()> {
+        let failed = outcome.as_ref().is_err_and(|error| Verdict::of(error) == Verdict::Fail);
+        let states = Value::Object(
+            self.cast.devices.iter().cloned().zip(self.last_states.into_iter().map(|state| json!(state))).collect(),
+        );
+        let digest = Sha256::digest(json!([self.replay.steps, states]).to_string());
+        self.lab.journal().save(REPLAY_FILE, self.replay.to_json().as_bytes())?;
+        self.lab.journal().save("states.json", states.to_string().as_bytes())?;
+        self.lab.record(|result| {
+            result.replay = Some(REPLAY_FILE.into());
+            result.app_ms = Some(self.lab.clock().now().as_millis() as u64);
+            result.digest = Some(hex::encode(&digest[..8]));
+            result.closing = format!("final states: {}", excerpt(&states.to_string(), 20_000));
+            result.failure_kind = failed.then(|| result.failure_kind.take().unwrap_or("crash".into()));
+        });
+        self.subject.save_evidence(outcome.is_err()).await;
+        outcome
+    }
+}

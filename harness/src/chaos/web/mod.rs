@@ -1,0 +1,175 @@
+//! A web app as a subject of chaos: its services, and a real browser for each device.
+
+mod device;
+mod faults;
+mod hooks;
+mod services;
+mod tab;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use self::device::Common;
+pub use self::device::Device;
+use self::services::Services;
+use super::run::Subject;
+use super::step::{Cast, Step};
+use crate::config::Config;
+use crate::lab::{Lab, udp};
+
+/// The CPU time that a running app may take without a pause before the clock counts as stalled.
+const TOLERATED_WORK: Duration = Duration::from_secs(10);
+
+/// An app that is up, with each device on a loaded and ready page.
+pub struct App {
+    cast: Cast,
+    devices: Vec<Device>,
+    services: Services,
+    traffic: Arc<Notify>,
+    acts: Vec<Value>,
+    missed: bool,
+    lab: Lab,
+}
+
+impl App {
+    /// Starts the config's services and devices. `seed` decides the pages' random numbers.
+    pub async fn start(lab: &Lab, config: &Config, seed: u64) -> Result<Self> {
+        let cast = cast_of(config)?;
+        let make_hosts = async {
+            let mut hosts = Vec::new();
+            for _ in &cast.devices {
+                hosts.push(lab.host().await?);
+            }
+            Ok(hosts)
+        };
+        let (services, hosts) = tokio::try_join!(Services::start(lab, config), make_hosts)?;
+        let udp_servers = if lab.is_portable() { Vec::new() } else { udp::bound_ports() };
+        let common = Common { config, seed, traffic: Arc::default(), hooks: Default::default(), udp_servers };
+        let mut devices =
+            try_join_all(cast.devices.iter().zip(hosts).map(|(name, host)| Device::launch(lab, name, host, &common)))
+                .await?;
+        // One at a time: the first may have to create what the second joins.
+        for device in &mut devices {
+            lab.clock().stir();
+            device.set_up().await?;
+        }
+        // Connections that the pages have begun to make get the time to open.
+        lab.clock().sleep(Duration::from_millis(500)).await;
+        services.hold_to_account();
+        lab.clock().tolerate_work(TOLERATED_WORK * devices.len() as u32 / 2);
+        Ok(Self { cast, devices, services, traffic: common.traffic, acts: Vec::new(), missed: false, lab: lab.clone() })
+    }
+
+    /// The device of this name.
+    pub fn device(&mut self, name: &str) -> Result<&mut Device> {
+        self.devices
+            .iter_mut()
+            .find(|device| device.name() == name)
+            .with_context(|| format!("there is no device {name}"))
+    }
+
+    /// Makes a service unreachable for every device, and resets their connections to it.
+    pub async fn down(&self, service: &str) {
+        for device in &self.devices {
+            device.hit(
+                device.link.block(service, true).await,
+                &format!("to {service} were reset, and new ones are refused"),
+            );
+        }
+    }
+
+    /// Lets a service be reached again.
+    pub async fn up(&self, service: &str) {
+        for device in &self.devices {
+            device.link.block(service, false).await;
+        }
+        self.lab.note(service, "effect: connections are let through again");
+    }
+
+    /// Ends a service's process and starts it again. Its files stay.
+    pub async fn restart(&mut self, service: &str) -> Result<()> {
+        self.services.restart(service).await
+    }
+}
+
+pub(super) fn cast_of(config: &Config) -> Result<Cast> {
+    let breakable = config.services.iter().filter(|service| service.faults && service.folder.is_none());
+    Ok(Cast {
+        devices: config.app()?.devices.clone(),
+        services: breakable.map(|service| service.name.clone()).collect(),
+    })
+}
+
+impl Subject for App {
+    fn cast(&self) -> Cast {
+        self.cast.clone()
+    }
+
+    async fn apply(&mut self, step: &Step) -> Result<()> {
+        self.missed = false;
+        match step {
+            Step::Wait { ms } => self.lab.clock().sleep(Duration::from_millis((*ms).into())).await,
+            Step::Act { device, step } => {
+                let result = self.device(device)?.act(*step).await?;
+                self.acts.extend(result);
+            }
+            Step::Hide { device } => self.device(device)?.hide().await?,
+            Step::Show { device } => self.device(device)?.show().await?,
+            Step::Pagehide { device } => self.device(device)?.pagehide().await?,
+            Step::Freeze { device } => self.device(device)?.freeze().await?,
+            Step::Resume { device } => self.device(device)?.resume().await?,
+            Step::Offline { device, sockets } => self.device(device)?.offline(*sockets).await?,
+            Step::Online { device } => self.device(device)?.online().await?,
+            Step::HalfOpen { device } => self.missed = self.device(device)?.half_open() == 0,
+            Step::OneWay { device, dropped } => self.missed = self.device(device)?.one_way(*dropped) == 0,
+            Step::Cut { device } => self.missed = self.device(device)?.cut().await == 0,
+            Step::Close { device } => self.device(device)?.close().await?,
+            Step::Crash { device } => self.device(device)?.crash().await?,
+            Step::Open { device } => self.device(device)?.open().await?,
+            Step::Reload { device } => self.device(device)?.reload().await?,
+            Step::Down { service } => self.down(service).await,
+            Step::Up { service } => self.up(service).await,
+            Step::Restart { service } => self.restart(service).await?,
+        }
+        if matches!(step, Step::Online { .. } | Step::Up { .. } | Step::Show { .. }) {
+            self.calm().await?;
+        }
+        Ok(())
+    }
+
+    async fn state(&mut self, device: &str) -> Result<Option<Value>> {
+        self.device(device)?.state().await
+    }
+
+    async fn check(&mut self, state: &Value) -> Result<Option<String>> {
+        self.devices[0].check(state, &self.acts).await
+    }
+
+    fn last_fault_missed(&self) -> bool {
+        self.missed
+    }
+
+    async fn calm(&mut self) -> Result<()> {
+        for device in &self.devices {
+            device.retry_failed_load().await?;
+        }
+        Ok(())
+    }
+
+    async fn activity(&self) {
+        self.traffic.notified().await;
+    }
+
+    async fn save_evidence(&mut self, failed: bool) {
+        for device in self.devices.iter().filter(|device| device.page.is_some()) {
+            if let Err(error) = device.save_evidence(failed).await {
+                self.lab.note(device.name(), format!("some evidence is missing: {error:#}"));
+            }
+        }
+    }
+}

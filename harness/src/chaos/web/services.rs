@@ -1,0 +1,123 @@
+//! The servers that the app needs.
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::browser::serve_folder;
+use crate::config::{Config, Service};
+use crate::journal::Verdict;
+use crate::lab::proxy::{Route, dial};
+use crate::lab::{Host, Lab, Process, Signal};
+use crate::tools::{Tool, prepend_paths};
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+/// From SIGTERM to SIGKILL, in a restart.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(super) struct Services {
+    lab: Lab,
+    /// The config's folder, or what stands in for it.
+    base: PathBuf,
+    running: Vec<(Service, Process)>,
+}
+
+pub(super) fn routes(config: &Config) -> Vec<Route> {
+    let route = |service: &Service| Route {
+        service: service.name.clone(),
+        port: service.port,
+        hosts: service.names().collect(),
+        spared: !service.faults,
+        real_time: !service.clock && service.folder.is_none(),
+        tls: service.tls,
+    };
+    config.services.iter().map(route).collect()
+}
+
+impl Services {
+    /// Starts each once the one before it listens.
+    pub async fn start(lab: &Lab, config: &Config) -> Result<Self> {
+        let may_write = config.services.iter().any(|service| service.folder.is_none());
+        let base = if may_write { lab.disposable(config.folder())? } else { config.folder().to_owned() };
+        let mut services = Self { lab: lab.clone(), base, running: Vec::new() };
+        for service in &config.services {
+            let (name, port) = (&service.name, service.port);
+            ensure!(
+                dial(port).await.is_err(),
+                "{name} needs port {port}, which is already in use; stop what listens there"
+            );
+            if let Some(folder) = &service.folder {
+                let listener = Host::default().listen((Ipv4Addr::LOCALHOST, port).into());
+                serve_folder(
+                    listener.with_context(|| format!("{name} can't listen on port {port}"))?,
+                    &services.base.join(folder),
+                )?;
+            } else {
+                let process = services.spawn(service, Verdict::Error).await?;
+                services.running.push((service.clone(), process));
+            }
+        }
+        Ok(services)
+    }
+
+    /// From now on a service's exit is the app's failure, and no longer a broken set-up.
+    pub fn hold_to_account(&self) {
+        self.running.iter().for_each(|(_, process)| process.set_vital(Some(Verdict::Fail)));
+    }
+
+    pub async fn restart(&mut self, name: &str) -> Result<()> {
+        let index = self.running.iter().position(|(service, _)| service.name == name);
+        let (service, old) = self.running.remove(index.with_context(|| format!("{name} is not a command"))?);
+        old.set_vital(None);
+        let _pacing = (!service.clock).then(|| self.lab.clock().pace());
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            old.signal(signal);
+            self.lab.within(GRACE, old.exited()).await?;
+        }
+        // Its children got the signal too, but the kernel may still be closing their sockets.
+        let released = async {
+            while dial(service.port).await.is_ok() {
+                self.lab.clock().sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let is_free = self.lab.within(GRACE, released).await?.is_some();
+        ensure!(
+            is_free,
+            Verdict::Inconclusive.because(format!("{name} was ended, but a daemon of its own still holds its port"))
+        );
+        let new = self.spawn(&service, Verdict::Fail).await?;
+        self.lab.note(name, format!("effect: process {} has replaced process {}", new.id(), old.id()));
+        self.running.push((service, new));
+        Ok(())
+    }
+
+    async fn spawn(&self, service: &Service, on_exit: Verdict) -> Result<Process> {
+        let (lab, name) = (&self.lab, &service.name);
+        let data = lab.folder(&format!("{name}-data"))?;
+        let expand = |text: &String| text.replace("{data}", &data.to_string_lossy());
+        let mut command = Command::new(expand(&service.command[0]));
+        command.args(service.command[1..].iter().map(expand)).current_dir(self.base.join(&service.cwd));
+        if ["node", "npm", "npx"].contains(&service.command[0].as_str()) && which::which("node").is_err() {
+            command.env("PATH", prepend_paths(&[lab.tool(Tool::Node)?.path.with_file_name(Path::new(""))], "PATH"));
+        }
+        command.env("NO_COLOR", "1").envs(service.env.iter().map(|(variable, value)| (variable, expand(value))));
+
+        let _pacing = (!service.clock).then(|| lab.clock().pace());
+        let process = lab.process(name, command).clocked(service.clock).vital(on_exit).start()?;
+        let what = format!("{name} to listen on port {}", service.port);
+        let listening = lab
+            .within(START_LIMIT, lab.until_listening(service.port))
+            .await
+            .with_context(|| format!("while waiting for {what}"))?;
+        ensure!(
+            listening.is_some(),
+            "waited {} s in vain for {what}; check its `port`{}",
+            START_LIMIT.as_secs(),
+            process.last_words()
+        );
+        Ok(process)
+    }
+}

@@ -1,0 +1,204 @@
+//! One tab of a device: the scripts that go into it and its workers, and what it is seen to do.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use headless_chrome::protocol::cdp::{Fetch, Inspector, Page as PageDomain, Runtime, Target};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::hooks::Hooks;
+use crate::browser::{Browser, Event, Page, Session, evaluate};
+use crate::journal::{Verdict, excerpt};
+use crate::lab::{Lab, Random};
+
+const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("scope.js"));
+
+/// What the present tab has been seen to do.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Seen {
+    pub hidden: bool,
+    pub frozen: bool,
+    pub pagehides: u32,
+    pub crashed: bool,
+    pub closed: bool,
+    /// Documents that have begun, and that have finished loading.
+    pub begun: u32,
+    pub loaded: u32,
+    /// The document, or one of its scripts, did not arrive.
+    pub incomplete: bool,
+    /// The driver has ordered a navigation or a crash, or runs a hook that may navigate.
+    pub ordered: bool,
+}
+
+/// What a device's tabs and workers share.
+pub(super) struct Observer {
+    pub lab: Lab,
+    pub name: String,
+    pub seen: watch::Sender<Seen>,
+    /// A kind of UDP traffic that a page in a portable lab was seen to use.
+    pub udp_use: OnceLock<String>,
+    seed: u64,
+    /// How many random streams have been handed out, for each purpose.
+    streams: Mutex<HashMap<String, u32>>,
+    /// The session of the present tab, and the number of its script for new documents.
+    current: Mutex<(String, u32)>,
+}
+
+impl Observer {
+    /// Prepares the service workers and shared workers that `browser` will start.
+    pub fn attach(lab: &Lab, name: &str, seed: u64, browser: &Browser) -> Arc<Self> {
+        let (seen, udp_use, streams, current) = Default::default();
+        let observer = Arc::new(Self { lab: lab.clone(), name: name.into(), seen, udp_use, seed, streams, current });
+        let watcher = observer.clone();
+        browser.session.on_event(move |event| {
+            if event.method == "Target.detachedFromTarget" && event.params["targetId"] == watcher.current().0 {
+                watcher.seen.send_modify(|seen| seen.closed = true);
+            }
+            watcher.on_any_event(event);
+        });
+        auto_attach(&browser.session, &["service_worker", "shared_worker"]);
+        observer
+    }
+
+    /// Makes the empty `page` the device's present tab.
+    pub fn open_tab(self: &Arc<Self>, page: Page, hooks: &Arc<Hooks>) -> Page {
+        *self.current() = (page.target.clone(), 0);
+        self.seen.send_replace(Seen::default());
+        let (observer, shared_hooks) = (self.clone(), hooks.clone());
+        page.session.on_event(move |event| observer.on_page_event(event, &shared_hooks));
+        page.session.enable_reports();
+        page.session.tell::<PageDomain::Enable>(json!({}));
+        page.session.tell::<Inspector::Enable>(Value::Null);
+        auto_attach(&page.session, &["worker", "iframe"]);
+        if hooks.init_may_wait {
+            page.session.tell::<Fetch::Enable>(json!({ "patterns": [{ "resourceType": "Script" }] }));
+        }
+        self.prepare_next_document(&page.session, hooks);
+        page
+    }
+
+    fn current(&self) -> std::sync::MutexGuard<'_, (String, u32)> {
+        self.current.lock().expect("no holder panics")
+    }
+
+    /// Four words that seed the next stream for `purpose`.
+    fn stream(&self, purpose: &str) -> Value {
+        let mut streams = self.streams.lock().expect("no holder panics");
+        let count = streams.entry(purpose.into()).or_default();
+        *count += 1;
+        seed_words(self.seed, &format!("{} {purpose} {count}", self.name))
+    }
+
+    fn scope_script(&self, purpose: &str) -> String {
+        format!(
+            "{SCOPE_SCRIPTS}\nprepareScope({});",
+            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable() })
+        )
+    }
+
+    /// Each load gets its own random stream, and so its own copy of the script.
+    fn prepare_next_document(&self, session: &Session, hooks: &Hooks) {
+        let ours = format!("{}\n{}", self.scope_script("load"), include_str!("page.js"));
+        // The user's code stays outside our function, so that it sees the page's globals and none of ours.
+        let source = format!("((hooks) => {{ {ours}\npreparePage({}, hooks); }})({});", json!(self.name), hooks.loader);
+        // Chromium numbers a session's scripts from 1, taking one more than the highest that it holds.
+        let mut current = self.current();
+        session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(json!({ "source": source }));
+        if current.1 > 0 {
+            session.tell::<PageDomain::RemoveScriptToEvaluateOnNewDocument>(
+                json!({ "identifier": current.1.to_string() }),
+            );
+        }
+        current.1 += 1;
+    }
+
+    fn on_page_event(self: &Arc<Self>, event: &Event, hooks: &Hooks) {
+        let change = |change: &dyn Fn(&mut Seen)| self.seen.send_modify(change);
+        match event.report().unwrap_or(&event.method) {
+            state @ ("hidden" | "visible") => change(&|seen| seen.hidden = state == "hidden"),
+            state @ ("freeze" | "resume") => change(&|seen| seen.frozen = state == "freeze"),
+            "pagehide" => change(&|seen| seen.pagehides += 1),
+            "script failed" => change(&|seen| seen.incomplete |= seen.loaded != seen.begun),
+            "Page.loadEventFired" => change(&|seen| seen.loaded = seen.begun),
+            "Page.frameNavigated" if event.params["frame"]["parentId"].is_null() => {
+                let frame = &event.params["frame"];
+                if !self.seen.borrow().ordered {
+                    let news = format!("{} loaded a page by itself, which can heal a sync bug", self.name);
+                    self.lab.note(&self.name, format!("{news}: {}", frame["url"]));
+                    self.lab.record(|result| (!result.notes.contains(&news)).then(|| result.notes.push(news)));
+                }
+                change(&|seen| (seen.begun, seen.incomplete) = (seen.begun + 1, frame["unreachableUrl"].is_string()));
+                self.prepare_next_document(&event.session, hooks);
+            }
+            "Inspector.targetCrashed" => {
+                if !self.seen.borrow().ordered {
+                    self.lab.alarm(Verdict::Fail, format!("{}'s page crashed", self.name));
+                }
+                change(&|seen| seen.crashed = true);
+            }
+            "Page.javascriptDialogOpening" => {
+                self.lab.note(&self.name, format!("accepted the dialog {}", event.params["message"]));
+                event.session.tell::<PageDomain::HandleJavaScriptDialog>(json!({ "accept": true }));
+            }
+            "Fetch.requestPaused" => {
+                let (session, request) = (event.session.clone(), json!({ "requestId": event.params["requestId"] }));
+                let initialised = evaluate(&session, "globalThis.crosswireHook?.('init')");
+                tokio::spawn(async move {
+                    let _ = initialised.await;
+                    session.tell::<Fetch::ContinueRequest>(request);
+                });
+            }
+            _ => self.on_any_event(event),
+        }
+    }
+
+    fn on_any_event(self: &Arc<Self>, event: &Event) {
+        if let Some(line) = event.console_line() {
+            self.lab.note(&self.name, excerpt(&line, 4000));
+        } else if let Some(kind) = event.report().and_then(|report| report.strip_prefix("uses ")) {
+            self.udp_use.get_or_init(|| kind.into());
+            if kind == "WebTransport" {
+                let reason = format!(
+                    "{} uses WebTransport, which a lab without namespaces can neither carry nor stop",
+                    self.name
+                );
+                self.lab.alarm(Verdict::Inconclusive, reason);
+            }
+        } else if event.method == "Target.attachedToTarget" && event.params["targetInfo"]["type"] != "page" {
+            self.prepare_child(
+                &event.session.child(event.params["sessionId"].as_str().unwrap_or_default()),
+                &event.params["targetInfo"],
+            );
+        }
+    }
+
+    /// A worker, or a frame of another site. It waits for us before it runs any script.
+    fn prepare_child(self: &Arc<Self>, session: &Session, target: &Value) {
+        let observer = self.clone();
+        session.on_event(move |event| observer.on_any_event(event));
+        session.enable_reports();
+        let url = target["url"].as_str().filter(|url| !url.starts_with("blob:")).unwrap_or_default();
+        let script = format!("(() => {{ {} }})()", self.scope_script(&format!("{} {url}", target["type"])));
+        if target["type"] == "iframe" {
+            session.tell::<PageDomain::Enable>(json!({}));
+            session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(json!({ "source": script }));
+        } else {
+            drop(evaluate(session, &script));
+        }
+        auto_attach(session, &["worker", "iframe"]);
+        session.tell::<Runtime::RunIfWaitingForDebugger>(Value::Null);
+    }
+}
+
+/// What `seededRandom` takes.
+pub(super) fn seed_words(seed: u64, purpose: &str) -> Value {
+    let mut random = Random::new(seed, purpose);
+    json!([(); 4].map(|()| random.next() as i32))
+}
+
+fn auto_attach(session: &Session, kinds: &[&str]) {
+    let filter: Vec<_> = kinds.iter().map(|kind| json!({ "type": kind })).collect();
+    let params = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter });
+    drop(session.call_untyped(<Target::SetAutoAttach as headless_chrome::protocol::cdp::types::Method>::NAME, params));
+}

@@ -1,0 +1,155 @@
+//! `crosswire chaos` and `crosswire replay`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use super::runner::{Common, Runner, Sharing};
+use super::{Usage, shell_words};
+use crate::chaos::batch::{Batch, SHRINK_RUNS};
+use crate::chaos::{Leave, Plan, Replay, STEP_LIMIT, Scenario};
+use crate::config::{Config, parse_duration};
+use crate::journal::Verdict;
+use crate::lab::launch::{Launch, probe_portable};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    /// Steps drawn from the weights.
+    Random,
+    /// The first device leaves, the others play on, and it returns.
+    Away,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Chaos {
+    /// The first seed.
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 53))]
+    seed: u64,
+    /// Run this many consecutive seeds.
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    runs: u64,
+    /// Steps in each random run [default: 60].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(STEP_LIMIT)))]
+    steps: Option<u32>,
+    /// What happens before the calm [default: random, or away with --leave].
+    #[arg(long, ignore_case = true)]
+    scenario: Option<Kind>,
+    /// How the first device leaves in `away` [default: seeded].
+    #[arg(long, value_name = "HOW", ignore_case = true)]
+    leave: Option<Leave>,
+    /// How long devices have to agree, in place of the config's `settle`.
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    settle: Option<Duration>,
+    /// Don't use the shared clock.
+    #[arg(long)]
+    real_time: bool,
+    /// Don't shrink failures.
+    #[arg(long)]
+    no_shrink: bool,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ReplayFile {
+    /// A replay.json or shrunk.json.
+    file: PathBuf,
+    /// Don't use the shared clock.
+    #[arg(long)]
+    real_time: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn batch(common: &Common, real_time: bool, jobs: usize) -> Result<Batch> {
+    let file = common.config_file();
+    let missing = format!("there is no {}; write one, or name another with --config", file.display());
+    anyhow::ensure!(file.exists(), Usage(missing));
+    let config = Config::load(file).and_then(|config| config.app().map(drop).map(|()| config)).map_err(Usage::from)?;
+    // Without namespaces, two runs would want the same ports.
+    let jobs = if jobs > 1 && probe_portable()?.is_some() { 1 } else { jobs };
+    Ok(Batch { config, out: common.out.clone(), jobs, real_time: real_time.then(|| "--real-time was given".into()) })
+}
+
+fn replay_command(file: &Path, common: &Common, real_time: bool) -> String {
+    let mut words = vec!["crosswire".into(), "replay".into(), file.display().to_string()];
+    words.extend(common.config.iter().flat_map(|config| ["--config".into(), config.display().to_string()]));
+    words.extend(real_time.then(|| "--real-time".into()));
+    shell_words(&words)
+}
+
+impl Chaos {
+    pub async fn run(self) -> Result<i32> {
+        let away = self.scenario.map_or(self.leave.is_some(), |kind| kind == Kind::Away);
+        anyhow::ensure!(away || self.leave.is_none(), Usage("--leave needs --scenario away".into()));
+        anyhow::ensure!(!away || self.steps.is_none(), Usage("--steps needs --scenario random".into()));
+        let batch = batch(&self.common, self.real_time, self.sharing.jobs())?;
+        let launch = |seed| {
+            let leave = self.leave.unwrap_or(Leave::seeded(seed));
+            let (name, scenario) = match away {
+                true => (
+                    format!("away-{}-seed-{seed}", leave.to_possible_value().expect("none is hidden").get_name()),
+                    Scenario::Away(Some(leave)),
+                ),
+                false => (format!("random-seed-{seed}"), Scenario::Random(self.steps.unwrap_or(60))),
+            };
+            batch.launch(&name, &Plan { settle: self.settle, ..Plan::new(seed, scenario) })
+        };
+        let launches: Vec<Launch> = (self.seed..self.seed + self.runs).map(launch).collect::<Result<_>>()?;
+        let again = |file: &str| replay_command(&batch.out.join(file), &self.common, self.real_time);
+
+        let mut runner = Runner::new(&batch.out)?;
+        runner
+            .run_all(self.sharing.share(launches)?, batch.jobs, |cell| cell.rerun = cell.replay.as_deref().map(again))
+            .await;
+
+        let (mut cells, mut kinds) = (std::mem::take(&mut runner.cells), BTreeSet::new());
+        for cell in
+            cells.iter_mut().filter(|cell| cell.verdict == Verdict::Fail && cell.replay.is_some() && !self.no_shrink)
+        {
+            if !kinds.insert(cell.failure_kind.clone()) {
+                continue;
+            }
+            if cell.real_time.is_some() {
+                println!("{} is not shrunk: on real time that would take hours", cell.name);
+                continue;
+            }
+            let bar = super::runner::progress_bar(SHRINK_RUNS.into(), &format!("shrinking {}", cell.name));
+            let story = runner.unless_interrupted(batch.shrink(cell, |runs| bar.set_position(runs.into()))).await;
+            bar.finish_and_clear();
+            if let Some(story) = story.transpose().context("can't shrink")? {
+                cell.rerun = cell.shrunk_replay.as_deref().map(again);
+                println!(
+                    "\n{} fails in {} steps:\n{story}     again: {}\n",
+                    cell.name,
+                    story.steps.len(),
+                    cell.rerun.as_deref().unwrap_or_default()
+                );
+            }
+        }
+        runner.cells = cells;
+        runner.finish()
+    }
+}
+
+impl ReplayFile {
+    pub async fn run(self) -> Result<i32> {
+        let batch = batch(&self.common, self.real_time, 1)?;
+        let replay = Replay::load(&self.file).map_err(Usage::from)?;
+        batch.check(&replay).with_context(|| self.file.display().to_string()).map_err(Usage::from)?;
+        let launch = batch.launch(&format!("replay-seed-{}", replay.seed), &replay.into())?;
+        // The file is most likely among the earlier results, so those stay.
+        let mut runner = Runner::keeping_evidence(&batch.out)?;
+        runner
+            .run_all(vec![launch], 1, |cell| {
+                cell.rerun = Some(replay_command(&self.file, &self.common, self.real_time))
+            })
+            .await;
+        runner.finish()
+    }
+}

@@ -1,0 +1,161 @@
+//! What the commands that run cells share: options, parallel labs, progress, Ctrl-C and the ending.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::Usage;
+use crate::journal::{CellResult, Verdict, one_line};
+use crate::lab::audit::audit;
+use crate::lab::launch::Launch;
+use crate::report::{self, Results};
+
+#[derive(clap::Args)]
+pub(super) struct Common {
+    /// The config [default: crosswire.toml].
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where results and evidence go.
+    #[arg(long, default_value = "crosswire-out", value_name = "DIR")]
+    pub out: PathBuf,
+}
+
+impl Common {
+    pub fn config_file(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("crosswire.toml"))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Sharing {
+    /// Cells to run at a time [default: one for each core].
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run share M of N of the cells.
+    #[arg(long, value_name = "slice:M/N", value_parser = parse_partition)]
+    partition: Option<(usize, usize)>,
+}
+
+fn parse_partition(text: &str) -> Result<(usize, usize)> {
+    let numbers = text.strip_prefix("slice:").and_then(|rest| rest.split_once('/'));
+    let share = numbers.and_then(|(share, of)| Some((share.parse().ok()?, of.parse().ok()?)));
+    share.filter(|(share, of)| (1..=*of).contains(share)).context("write it like slice:1/3, with M from 1 to N")
+}
+
+impl Sharing {
+    pub fn jobs(&self) -> usize {
+        self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+
+    pub fn share<T>(&self, all: Vec<T>) -> Result<Vec<T>> {
+        let ((share, of), count) = (self.partition.unwrap_or((1, 1)), all.len());
+        ensure!(share <= count, Usage(format!("the selection has {count} cells, which leaves none for this run")));
+        Ok(all.into_iter().skip(share - 1).step_by(of).collect())
+    }
+}
+
+/// Shown only on a terminal.
+pub(super) fn progress_bar(length: u64, label: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {elapsed}").expect("the template is valid");
+    let bar = ProgressBar::new(length).with_style(style).with_message(label.to_owned());
+    bar.enable_steady_tick(Duration::from_millis(500));
+    bar
+}
+
+pub(super) struct Runner {
+    pub cells: Vec<CellResult>,
+    out: PathBuf,
+    signals: [Signal; 2],
+    interrupted: bool,
+    _lock: File,
+}
+
+impl Runner {
+    /// Takes over `out`, and clears it of earlier results.
+    pub fn new(out: &Path) -> Result<Self> {
+        let runner = Self::keeping_evidence(out)?;
+        report::clear(out)?;
+        Ok(runner)
+    }
+
+    pub fn keeping_evidence(out: &Path) -> Result<Self> {
+        let lock = std::fs::create_dir_all(out).and_then(|()| File::open(out));
+        let lock = lock.map_err(|error| {
+            Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
+        })?;
+        ensure!(
+            lock.try_lock().is_ok(),
+            Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
+        );
+        report::clear_summaries(out)?;
+        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        Ok(Self { cells: Vec::new(), out: out.into(), signals, interrupted: false, _lock: lock })
+    }
+
+    /// `None` after Ctrl-C or SIGTERM.
+    pub async fn unless_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let [interrupt, terminate] = &mut self.signals;
+        let outcome = tokio::select! {
+            biased;
+            () = async {}, if self.interrupted => None,
+            _ = interrupt.recv() => None,
+            _ = terminate.recv() => None,
+            value = work => Some(value),
+        };
+        self.interrupted = outcome.is_none();
+        outcome
+    }
+
+    /// Prints each verdict as it comes, after `amend` has seen it.
+    pub async fn run_all(&mut self, launches: Vec<Launch>, jobs: usize, amend: impl Fn(&mut CellResult)) {
+        let bar = progress_bar(launches.len() as u64, "cells");
+        let mut results: Vec<Option<CellResult>> = vec![None; launches.len()];
+        let mut said = BTreeSet::new();
+        let mut running = stream::iter(launches.iter().enumerate())
+            .map(async |(index, launch)| (index, launch.run().await))
+            .buffer_unordered(jobs);
+        while let Some(Some((index, mut cell))) = self.unless_interrupted(running.next()).await {
+            amend(&mut cell);
+            if let Some(reason) = cell.real_time.as_ref().filter(|reason| said.insert(reason.to_string())) {
+                bar.suspend(|| println!("on real time: {}", one_line(reason)));
+            }
+            bar.suspend(|| println!("{}", report::cell_line(&cell)));
+            bar.inc(1);
+            results[index] = Some(cell);
+        }
+        bar.finish_and_clear();
+        let unfinished = results.iter().filter(|result| result.is_none()).count();
+        self.cells.extend(results.into_iter().flatten());
+        if unfinished > 0 {
+            let reason = format!("the run was interrupted with {unfinished} cells to go");
+            self.cells.push(CellResult {
+                name: "interrupted".into(),
+                axis: launches[0].axis.clone(),
+                verdict: Verdict::Error,
+                reason,
+                ..CellResult::default()
+            });
+        }
+    }
+
+    pub fn finish(self) -> Result<i32> {
+        finish(self.cells, &self.out)
+    }
+}
+
+/// Ends a run: audits, writes the results, and returns the exit code.
+pub(super) fn finish(cells: Vec<CellResult>, out: &Path) -> Result<i32> {
+    let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
+    stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
+    let results = Results::new(cells, leaks);
+    results.write(out)?;
+    println!("{}\nresults: {}", results.summary(), out.display());
+    Ok(results.exit_code())
+}

@@ -1,0 +1,94 @@
+// A remote control for the browser's own RTCPeerConnection. See protocol.rs for the messages.
+
+/** @typedef {{ connection: RTCPeerConnection, channels: Map<string, RTCDataChannel>, queue: Promise<void> }} Peer */
+
+/**
+ * @param {(event: object) => void} report
+ * @returns {(command: any) => void}
+ */
+function crosswireEngine(report) {
+  /** @type {Map<number, Peer>} */
+  const peers = new Map();
+
+  /** @param {number} pc @param {Peer} peer @param {RTCDataChannel} channel */
+  function watch(pc, peer, channel) {
+    const { label, ordered, maxRetransmits, maxPacketLifeTime } = channel;
+    peer.channels.set(label, channel);
+    channel.binaryType = "arraybuffer";
+    channel.onopen = () => report({ event: "open", pc, label, ordered, max_retransmits: maxRetransmits, max_packet_life_time: maxPacketLifeTime });
+    channel.onclose = () => report({ event: "closed", pc, label });
+    channel.onmessage = ({ data }) => {
+      const payload = typeof data === "string" ? { text: data } : { base64: new Uint8Array(data).toBase64() };
+      report({ event: "message", pc, label, ...payload });
+    };
+  }
+
+  /** @param {number} pc @param {RTCIceServer[]} iceServers @returns {Peer} */
+  function create(pc, iceServers) {
+    const connection = new RTCPeerConnection({ iceServers });
+    const peer = { connection, channels: new Map(), queue: Promise.resolve() };
+    connection.onicecandidate = ({ candidate }) => report({ event: "candidate", pc, candidate });
+    connection.onconnectionstatechange = () => report({ event: "state", pc, state: connection.connectionState });
+    connection.ondatachannel = ({ channel }) => watch(pc, peer, channel);
+    return peer;
+  }
+
+  /** @param {number} pc @param {RTCPeerConnection} connection @param {RTCSessionDescriptionInit} description */
+  async function describe(pc, connection, description) {
+    await connection.setLocalDescription(description);
+    report({ event: "description", pc, kind: description.type, sdp: description.sdp });
+  }
+
+  /** @param {number} pc @param {RTCPeerConnection} connection */
+  async function reportPath(pc, connection) {
+    /** @type {Map<string, any>} */
+    const stats = new Map(await connection.getStats());
+    const all = [...stats.values()];
+    const pair = stats.get(all.find((entry) => entry.selectedCandidatePairId)?.selectedCandidatePairId) ?? all.find((entry) => entry.selected);
+    if (!pair) throw new Error("no pair is selected");
+    report({ event: "path", pc, local: stats.get(pair.localCandidateId).candidateType, remote: stats.get(pair.remoteCandidateId).candidateType });
+  }
+
+  /** @param {Peer} peer @param {any} command */
+  async function obey(peer, command) {
+    const { connection } = peer;
+    const { pc, label } = command;
+    const channel = /** @type {RTCDataChannel} */ (peer.channels.get(label));
+    switch (command.op) {
+      case "channel":
+        return watch(pc, peer, connection.createDataChannel(label, {
+          ordered: command.ordered,
+          maxRetransmits: command.max_retransmits ?? undefined,
+          maxPacketLifeTime: command.max_packet_life_time ?? undefined,
+          negotiated: command.negotiated !== null,
+          id: command.negotiated ?? undefined,
+        }));
+      case "offer":
+        return describe(pc, connection, await connection.createOffer({ iceRestart: command.ice_restart }));
+      case "accept":
+        await connection.setRemoteDescription({ type: command.kind, sdp: command.sdp });
+        return command.kind === "offer" ? describe(pc, connection, await connection.createAnswer()) : undefined;
+      case "candidate":
+        return connection.addIceCandidate(command.candidate);
+      case "send":
+        return channel.send(command.text ?? Uint8Array.fromBase64(command.base64));
+      case "path":
+        return reportPath(pc, connection);
+      case "close":
+        peers.delete(pc);
+        return connection.close();
+    }
+  }
+
+  return (command) => {
+    const { pc } = command;
+    const fail = (/** @type {unknown} */ error) => report({ event: "error", pc, message: String(error) });
+    try {
+      if (command.op === "create") peers.set(pc, create(pc, command.ice_servers));
+      const peer = peers.get(pc);
+      if (peer) peer.queue = peer.queue.then(() => obey(peer, command)).catch(fail);
+    } catch (error) {
+      fail(error);
+    }
+  };
+}

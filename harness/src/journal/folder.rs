@@ -1,0 +1,120 @@
+//! A folder of evidence that remembers which of its files are ours.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+/// Lists the files written here, so that clearing the folder spares the user's.
+const LEDGER: &str = ".crosswire";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder(PathBuf);
+
+impl Folder {
+    /// Opens `path` with no evidence of an earlier run in it.
+    pub fn fresh(path: &Path) -> Result<Self> {
+        Self::clear(path)?;
+        fs::create_dir_all(path).with_context(|| format!("can't create {}", path.display()))?;
+        Ok(Self(std::path::absolute(path)?))
+    }
+
+    /// Continues a folder that [`Folder::fresh`] made.
+    pub fn reopen(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    /// Removes the files that Crosswire wrote in `path`, and the folder if that empties it.
+    pub fn clear(path: &Path) -> Result<()> {
+        if path.join(LEDGER).exists() {
+            Self::clear_files(path)?;
+            let _ = fs::remove_dir(path);
+        }
+        Ok(())
+    }
+
+    pub fn clear_files(path: &Path) -> Result<()> {
+        let Ok(ledger) = fs::read_to_string(path.join(LEDGER)) else { return Ok(()) };
+        for name in ledger.lines().map(file_name).chain([LEDGER.to_owned()]) {
+            match fs::remove_file(path.join(&name)) {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    return Err(error).with_context(|| format!("can't remove {name} from {}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn create(&self, name: &str) -> Result<File> {
+        let path = self.claim(name)?;
+        File::create(&path).with_context(|| format!("can't create {}", path.display()))
+    }
+
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
+        write_atomically(&self.claim(name)?, contents)
+    }
+
+    fn claim(&self, name: &str) -> Result<PathBuf> {
+        let name = file_name(name);
+        let ledger = File::options().create(true).append(true).open(self.0.join(LEDGER));
+        ledger
+            .and_then(|mut ledger| ledger.write_all(format!("{name}\n").as_bytes()))
+            .with_context(|| format!("can't write in {}", self.0.display()))?;
+        Ok(self.0.join(name))
+    }
+}
+
+/// Turns any text into one harmless path component. Different texts give different names.
+pub(crate) fn file_name(text: &str) -> String {
+    let harmless = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    if !text.is_empty() && text.len() <= 200 && !text.starts_with('.') && text.chars().all(harmless) {
+        return text.to_owned();
+    }
+    let tail: Vec<char> = text.chars().rev().take(40).map(|c| if harmless(c) { c } else { '_' }).collect();
+    format!("{}-{}", hex::encode(&Sha256::digest(text)[..4]), tail.iter().rev().collect::<String>())
+}
+
+/// Replaces `path` in one step, so that no reader and no crash meets half a file.
+pub(crate) fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || -> Result<()> {
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let folder = path.parent().context("the path has no folder")?;
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        file.write_all(contents)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("can't write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clearing_spares_the_users_files() {
+        let dir = tempfile::tempdir().unwrap();
+        Folder::fresh(dir.path()).unwrap().write("ours.txt", b"").unwrap();
+        fs::write(dir.path().join("theirs.txt"), "").unwrap();
+        Folder::clear(dir.path()).unwrap();
+        let left: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+        assert_eq!(left, ["theirs.txt"]);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded_cases(256))]
+        #[test]
+        fn a_name_is_one_stable_component(text in "[./\\\\\n a-zé]{0,300}") {
+            let name = file_name(&text);
+            assert!(!name.contains(['/', '\n']) && !name.starts_with('.') && name.len() < 255);
+            assert_eq!(file_name(&name), name);
+        }
+    }
+}

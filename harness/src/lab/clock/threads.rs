@@ -1,0 +1,256 @@
+//! Watches every thread of the lab through `/proc`, the controller's own included.
+//!
+//! Loopback and veth deliver within the sender's system call, and wake the receiver there. So when
+//! no thread is runnable, no message is on its way either.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::libc;
+use nix::time::{ClockId, clock_gettime};
+
+use super::page::WAKE_SIGNAL;
+use super::shared::LIBRARY_NAME;
+
+pub(super) struct Threads {
+    /// Its last field is the newest id in the lab, which tells when to list again.
+    load: File,
+    listed_up_to: Vec<u8>,
+    processes: BTreeMap<i32, Process>,
+    own_process: i32,
+    own_thread: i32,
+    last_busy: (i32, i32),
+}
+
+#[derive(Default)]
+struct Process {
+    threads: BTreeMap<i32, Thread>,
+    cpu_time: Duration,
+    /// Its CPU time and the count of looks when it was last checked for waits of its own.
+    vetted: (Duration, u32),
+    /// Its name when it was found to have the library. `exec` changes the name.
+    enrolled_as: Option<String>,
+}
+
+pub(super) struct Thread {
+    pub id: i32,
+    pub stopped: bool,
+    process: i32,
+    stat: File,
+}
+
+impl Threads {
+    pub fn new() -> Result<Self> {
+        // One descriptor for each thread of up to 32 browsers; and short sleeps that are short.
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both calls get a valid `rlimit`.
+        unsafe {
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(16_384));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+        nix::sys::prctl::set_timerslack(1000)?;
+        let (own_process, own_thread) = (std::process::id() as i32, nix::unistd::gettid().as_raw());
+        Ok(Self {
+            load: File::open("/proc/loadavg")?,
+            listed_up_to: Vec::new(),
+            processes: BTreeMap::new(),
+            own_process,
+            own_thread,
+            last_busy: (0, 0),
+        })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Thread> {
+        self.processes.values().flat_map(|process| process.threads.values())
+    }
+
+    /// Whether there was an instant, during the call, at which every thread was asleep.
+    ///
+    /// States are read one after another, so a thread can be woken behind the reader's back. But
+    /// its waker then used CPU time, or is seen running.
+    pub fn are_idle(&mut self) -> Result<bool> {
+        let (process, thread) = self.last_busy;
+        let suspect = self.processes.get(&process).and_then(|process| process.threads.get(&thread));
+        if suspect.and_then(Thread::state).is_some_and(is_busy) {
+            return Ok(false);
+        }
+        self.read_cpu_times();
+        for process in self.processes.values_mut() {
+            let mut gone = Vec::new();
+            for thread in process.threads.values_mut() {
+                match thread.state() {
+                    Some(state) if is_busy(state) => {
+                        self.last_busy = (thread.process, thread.id);
+                        return Ok(false);
+                    }
+                    Some(state) => thread.stopped = state != b'S',
+                    None => gone.push(thread.id),
+                }
+            }
+            process.threads.retain(|id, _| !gone.contains(id));
+        }
+        self.processes.retain(|_, process| !process.threads.is_empty());
+        // An id is handed out a moment before its thread shows in /proc, so a listing only counts
+        // as complete if nothing ran while it was made.
+        let newest = self.newest_id()?;
+        let grew = newest != self.listed_up_to && self.list()?;
+        let idle = !self.read_cpu_times() && !grew;
+        if idle {
+            self.listed_up_to = newest;
+        }
+        Ok(idle)
+    }
+
+    fn newest_id(&self) -> Result<Vec<u8>> {
+        let mut buffer = [0; 128];
+        let length = self.load.read_at(&mut buffer, 0)?;
+        Ok(buffer[..length].rsplit(|byte| *byte == b' ').next().unwrap_or_default().to_vec())
+    }
+
+    /// Returns whether it found a new thread.
+    fn list(&mut self) -> Result<bool> {
+        let known = self.all().count();
+        let ids = |folder: &str| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
+        };
+        for process in ids("/proc") {
+            let threads = &mut self.processes.entry(process).or_default().threads;
+            for id in ids(&format!("/proc/{process}/task")) {
+                if id == self.own_thread || threads.contains_key(&id) {
+                    continue;
+                }
+                match File::open(format!("/proc/{process}/task/{id}/stat")) {
+                    Ok(stat) => drop(threads.insert(id, Thread { id, stopped: false, process, stat })),
+                    Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {}
+                    Err(error) => return Err(error).context("the clock can't watch a thread"),
+                }
+            }
+        }
+        Ok(self.all().count() > known)
+    }
+
+    /// Returns whether any has changed.
+    fn read_cpu_times(&mut self) -> bool {
+        // The kernel's encoding of CPU clocks, as in `clock_getcpuclockid`.
+        let read =
+            |id: i32, kind| clock_gettime(ClockId::from_raw(!id << 3 | kind)).map_or(Duration::ZERO, Duration::from);
+        let mut changed = false;
+        for (&id, process) in &mut self.processes {
+            let time = match id == self.own_process {
+                true => process.threads.keys().map(|&thread| read(thread, 6)).sum(),
+                false => read(id, 2),
+            };
+            changed |= std::mem::replace(&mut process.cpu_time, time) != time;
+        }
+        changed
+    }
+
+    /// The CPU time that the live processes have used.
+    pub fn cpu_time(&mut self) -> Duration {
+        self.read_cpu_times();
+        self.processes.values().map(|process| process.cpu_time).sum()
+    }
+
+    pub fn last_busy(&self) -> String {
+        format!("thread {} of {}", name_of(self.last_busy.1), name_of(self.last_busy.0))
+    }
+
+    /// Looks, while all is idle, for a process that lacks the library or waits behind its back.
+    pub fn find_defector(
+        &mut self,
+        is_exempt: impl Fn(i32) -> bool,
+        has_deadline: impl Fn(i32) -> bool,
+    ) -> Option<String> {
+        let others = self.processes.iter_mut().filter(|(id, _)| ![1, self.own_process].contains(id));
+        for (&id, process) in others.filter(|(_, process)| process.vetted.0 != process.cpu_time) {
+            let looks = process.vetted.1;
+            process.vetted = (process.cpu_time, looks + 1);
+            // A browser's hundred threads use the same few waits throughout, so samples will do.
+            if looks % 32 != 0
+                && process.enrolled_as.as_ref().is_some_and(|name| name.contains("chrom") || name.contains("headless"))
+            {
+                continue;
+            }
+            let group = nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(id)));
+            if group.is_err() || group.is_ok_and(|group| is_exempt(group.as_raw())) {
+                continue;
+            }
+            let name = name_of(id);
+            if process.enrolled_as.as_ref() != Some(&name) {
+                // A zombie has no mappings at all.
+                let mappings = fs::read(format!("/proc/{id}/maps")).unwrap_or_default();
+                if !mappings.is_empty() && !String::from_utf8_lossy(&mappings).contains(LIBRARY_NAME) {
+                    return Some(format!("{name} did not load the clock (a static binary, or a cleared environment)"));
+                }
+            }
+            for thread in process.threads.keys().filter(|thread| !has_deadline(**thread)) {
+                let call = fs::read_to_string(format!("/proc/{id}/task/{thread}/syscall")).unwrap_or_default();
+                // The second look is for a thread that something outside the clock woke meanwhile.
+                if let Some(wait) = timed_wait(&call).filter(|_| !has_deadline(*thread)) {
+                    return Some(format!("{name} times a {wait} call by itself, as Go programs do"));
+                }
+            }
+            process.enrolled_as = Some(name);
+        }
+        None
+    }
+}
+
+impl Thread {
+    /// `None` once it has ended.
+    fn state(&self) -> Option<u8> {
+        let mut start = [0; 40];
+        let length = self.stat.read_at(&mut start, 0).ok()?;
+        start.get(start[..length].iter().rposition(|byte| *byte == b')')? + 2).copied()
+    }
+
+    pub fn wake(&self) {
+        // SAFETY: `tgkill` takes no pointers.
+        unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.id, WAKE_SIGNAL) };
+    }
+}
+
+fn is_busy(state: u8) -> bool {
+    matches!(state, b'R' | b'D')
+}
+
+pub(super) fn name_of(id: i32) -> String {
+    fs::read_to_string(format!("/proc/{id}/comm"))
+        .map_or(format!("process {id}"), |name| format!("`{}`", name.trim_end()))
+}
+
+/// The name of the call in a `/proc/…/syscall` line, if it has a time-out that the kernel keeps.
+fn timed_wait(line: &str) -> Option<&'static str> {
+    let mut fields = line.split_whitespace();
+    let number: i64 = fields.next()?.parse().ok()?;
+    let arguments: Vec<u64> =
+        fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+    let pointer = |index: usize| arguments.get(index).is_some_and(|address| *address != 0);
+    let millis = |index: usize| arguments.get(index).is_some_and(|count| *count as i32 > 0);
+    let (name, is_timed) = match number {
+        libc::SYS_futex => ("futex", pointer(3)),
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep => ("sleep", true),
+        libc::SYS_epoll_pwait => ("epoll", millis(3)),
+        libc::SYS_epoll_pwait2 => ("epoll", pointer(3)),
+        libc::SYS_ppoll => ("poll", pointer(2)),
+        libc::SYS_pselect6 => ("select", pointer(4)),
+        libc::SYS_rt_sigtimedwait => ("sigtimedwait", pointer(2)),
+        libc::SYS_semtimedop => ("semtimedop", pointer(3)),
+        libc::SYS_io_uring_enter => ("io_uring", true),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_epoll_wait => ("epoll", millis(3)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_poll => ("poll", millis(2)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_select => ("select", pointer(4)),
+        _ => return None,
+    };
+    is_timed.then_some(name)
+}

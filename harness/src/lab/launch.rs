@@ -1,0 +1,323 @@
+//! Runs a cell in a lab of its own: the owner's half, outside, and the cell's half, inside.
+//!
+//! A lab has no network, and its clock must be chosen before anything starts. So when the cell finds
+//! that it lacks a tool, or that a process does not follow the clock, it says so and ends; the owner
+//! removes the obstacle and starts it afresh.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
+
+use super::scratch::{CELL_VARIABLE, SCRATCH_VARIABLE, Scratch};
+use super::{Lab, init, keeper, own_command};
+use crate::journal::{CellResult, Folder, JOURNAL_FILE, Journal, Verdict, file_name};
+use crate::tools::Tool;
+
+pub(super) const BRIEFING_VARIABLE: &str = "CROSSWIRE_BRIEFING";
+/// A cell's entry of the results, in its folder of evidence.
+pub(crate) const RESULT_FILE: &str = "cell.json";
+/// Passes a refusal on to every process of a portable lab.
+const REFUSED_VARIABLE: &str = "CROSSWIRE_NO_NAMESPACES";
+const ENDING_FILE: &str = "ending.json";
+const JOB_FILE: &str = "job.json";
+const OUTPUT_FILE: &str = "harness.txt";
+
+/// Why this machine has no namespaces, once a lab has found that out.
+static REFUSAL: OnceLock<String> = OnceLock::new();
+
+/// What the owner tells the cell.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Briefing {
+    pub evidence: PathBuf,
+    pub scratch: PathBuf,
+    /// Where all labs of this user keep their scratch folders.
+    pub scratch_root: PathBuf,
+    /// Why the lab has no namespaces.
+    pub portable: Option<String>,
+    /// Why the shared clock must not be used.
+    pub real_time: Option<String>,
+}
+
+/// The error with which a cell asks to be started afresh.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Obstacle {
+    Missing(Tool),
+    NotOnTheClock(String),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Ending {
+    Judged(Box<CellResult>),
+    Stopped(Obstacle),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing(tool) => write!(f, "{} is not installed", tool.name()),
+            Self::NotOnTheClock(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl std::error::Error for Obstacle {}
+
+/// A cell as its owner sees it.
+#[derive(Clone, Default)]
+pub(crate) struct Launch {
+    pub name: String,
+    pub axis: String,
+    /// The output folder; the evidence goes into a folder inside it.
+    pub out: PathBuf,
+    /// The arguments with which this executable, inside the lab, reaches [`Briefing::perform`].
+    pub arguments: Vec<OsString>,
+    /// What [`Briefing::job`] reads there.
+    pub job: Vec<u8>,
+    pub real_time: Option<String>,
+    /// The command that runs this cell again.
+    pub rerun: Option<String>,
+}
+
+impl Launch {
+    /// For a cell that is one of the command's own hidden subcommands.
+    pub fn of_command(subcommand: &str, job: Vec<u8>) -> Self {
+        Self { arguments: vec![super::SELF_MARK.into(), subcommand.into()], job, ..Self::default() }
+    }
+
+    /// Runs the cell. When this returns, or its future is dropped, the lab's processes end.
+    pub async fn run(&self) -> CellResult {
+        let result = self.try_run().await.unwrap_or_else(|error| unproved(format!("{error:#}")));
+        let result = self.label(result);
+        match self.store(&Folder::reopen(&self.evidence()), &result) {
+            Err(error) if result.verdict != Verdict::Error => self.label(unproved(format!("{error:#}"))),
+            _ => result,
+        }
+    }
+
+    pub fn evidence(&self) -> PathBuf {
+        self.out.join(file_name(&self.name))
+    }
+
+    fn label(&self, result: CellResult) -> CellResult {
+        let folder = file_name(&self.name);
+        CellResult {
+            name: self.name.clone(),
+            axis: self.axis.clone(),
+            journal: format!("{folder}/{JOURNAL_FILE}"),
+            replay: result.replay.as_ref().map(|file| format!("{folder}/{file}")),
+            rerun: self.rerun.clone(),
+            ..result
+        }
+    }
+
+    fn store(&self, evidence: &Folder, result: &CellResult) -> Result<()> {
+        evidence.write(RESULT_FILE, &serde_json::to_vec_pretty(result)?)
+    }
+
+    async fn try_run(&self) -> Result<CellResult> {
+        let mut real_time = self.real_time.clone();
+        let mut provided = Vec::new();
+        loop {
+            let evidence = Folder::fresh(&self.evidence())?;
+            // This stands if the owner is killed.
+            self.store(&evidence, &self.label(unproved("the cell did not finish".into())))?;
+            evidence.write(JOB_FILE, &self.job)?;
+            let started = Instant::now();
+            let portable = portable_reason()?;
+            let status = self.attempt(&evidence, portable.clone(), real_time.clone()).await?;
+            let _ = std::fs::remove_file(evidence.path().join(JOB_FILE));
+            let output = std::fs::read(evidence.path().join(OUTPUT_FILE)).unwrap_or_default();
+            let output = String::from_utf8_lossy(&output).trim().to_owned();
+            if portable.is_none() && status.code() == Some(init::NO_NAMESPACES) {
+                REFUSAL.get_or_init(|| output);
+                continue;
+            }
+
+            let ending = evidence.path().join(ENDING_FILE);
+            let text =
+                std::fs::read(&ending).map_err(|_| anyhow!("the lab ended ({status}) with no verdict: {output}"))?;
+            std::fs::remove_file(ending)?;
+            match serde_json::from_slice(&text)? {
+                Ending::Judged(result) => {
+                    return Ok(CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result });
+                }
+                Ending::Stopped(Obstacle::NotOnTheClock(reason)) if real_time.is_none() => real_time = Some(reason),
+                Ending::Stopped(Obstacle::Missing(tool)) if !provided.contains(&tool) => {
+                    tokio::task::spawn_blocking(move || tool.provide()).await??;
+                    provided.push(tool);
+                }
+                Ending::Stopped(obstacle) => bail!("inside the lab, {obstacle}"),
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        evidence: &Folder,
+        portable: Option<String>,
+        real_time: Option<String>,
+    ) -> Result<ExitStatus> {
+        let scratch = Scratch::new(&self.name)?;
+        let mut init = own_command()?;
+        init.arg("lab")
+            .args(portable.is_none().then_some("--isolate"))
+            .arg(scratch.path())
+            .arg("--")
+            .args(&self.arguments);
+        let briefing = Briefing {
+            evidence: evidence.path().to_owned(),
+            scratch: scratch.path().to_owned(),
+            scratch_root: super::scratch::root()?,
+            portable,
+            real_time,
+        };
+        let output = evidence.create(OUTPUT_FILE)?;
+        init.env(BRIEFING_VARIABLE, serde_json::to_string(&briefing)?)
+            .env(SCRATCH_VARIABLE, scratch.path())
+            .env(CELL_VARIABLE, &self.name)
+            .envs(REFUSAL.get().filter(|_| cfg!(target_os = "linux")).map(|reason| (REFUSED_VARIABLE, reason)))
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone()?)
+            .stderr(output);
+        let mut init = tokio::process::Command::from(init).spawn().context("can't start a lab")?;
+        let id = init.id().expect("not yet waited for");
+        let _lifeline = init.stdin.take();
+        let status = init.wait().await?;
+        if status.code().is_none() {
+            keeper::end_all_kept_by(id);
+        }
+        Ok(status)
+    }
+}
+
+fn unproved(reason: String) -> CellResult {
+    CellResult { verdict: Verdict::Error, reason, ..CellResult::default() }
+}
+
+/// Why labs are portable here, as far as is known yet.
+pub(crate) fn portable_reason() -> Result<Option<String>> {
+    match std::env::var("CROSSWIRE_LAB").unwrap_or_default().to_lowercase().as_str() {
+        "" => Ok(REFUSAL.get().cloned()),
+        "portable" => Ok(Some("CROSSWIRE_LAB is `portable`".into())),
+        other => bail!("CROSSWIRE_LAB is {other:?}; set it to `portable`, or unset it"),
+    }
+}
+
+/// Finds out whether labs get namespaces here, by making an empty one.
+pub(crate) fn probe_portable() -> Result<Option<String>> {
+    if portable_reason()?.is_none() {
+        let scratch = Scratch::new("probe")?;
+        let mut init = own_command()?;
+        init.args(["lab", "--isolate"]).arg(scratch.path()).args(["--", super::SELF_MARK, "--version"]);
+        let mut init = init.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let _lifeline = init.stdin.take();
+        let output = init.wait_with_output()?;
+        if !output.status.success() {
+            REFUSAL.get_or_init(|| String::from_utf8_lossy(&output.stderr).trim().to_owned());
+        }
+    }
+    portable_reason()
+}
+
+/// Whether this is a Linux that denies unprivileged user namespaces.
+pub(crate) fn namespaces_refused() -> bool {
+    let setting = |path: &str| std::fs::read_to_string(Path::new("/proc/sys").join(path)).unwrap_or_default();
+    std::env::var_os(REFUSED_VARIABLE).is_some()
+        || setting("kernel/apparmor_restrict_unprivileged_userns").trim() == "1"
+        || setting("user/max_user_namespaces").trim() == "0"
+}
+
+/// The `lab` subcommand: runs this executable with `arguments` inside a new lab.
+pub(crate) fn enter(isolate: bool, scratch: &Path, arguments: &[OsString]) -> Result<i32> {
+    let mut body = Command::new(std::env::current_exe()?);
+    body.args(arguments);
+    init::run(isolate, scratch, body)
+}
+
+impl Briefing {
+    /// The owner's briefing, if this process is a cell inside its lab.
+    pub fn received() -> Option<Self> {
+        serde_json::from_str(&std::env::var(BRIEFING_VARIABLE).ok()?).ok()
+    }
+
+    /// What the owner put in [`Launch::job`].
+    pub fn job<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_slice(&std::fs::read(self.evidence.join(JOB_FILE))?)?)
+    }
+
+    /// Runs `body`, reports to the owner and exits. A panic has the verdict `on_panic`.
+    pub fn perform(self, on_panic: Verdict, body: impl AsyncFnOnce(&Lab) -> Result<()>) -> ! {
+        let evidence = Folder::reopen(&self.evidence);
+        let report = || -> Result<()> {
+            let journal = Journal::create(evidence.clone())?;
+            let ending = super::block_on(async {
+                let lab = Lab::new(self, journal.clone(), false)?;
+                let judged = AssertUnwindSafe(async {
+                    lab.raise_network().await?;
+                    body(&lab).await
+                })
+                .catch_unwind()
+                .map(|outcome| {
+                    outcome.unwrap_or_else(|panic| {
+                        let text = panic
+                            .downcast_ref::<String>()
+                            .map(String::as_str)
+                            .or(panic.downcast_ref::<&str>().copied());
+                        Err(on_panic.because(format!("panicked: {}", text.unwrap_or("no message"))))
+                    })
+                });
+                let outcome = lab.unless_alarmed(judged).await.and_then(|outcome| outcome);
+                anyhow::Ok(conclude(&lab, outcome))
+            })??;
+            let ending = match ending {
+                Ending::Judged(result) => {
+                    let last_line =
+                        [result.verdict.to_string().to_uppercase(), result.reason.clone(), result.closing.clone()];
+                    let last_line = last_line.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+                    Ending::Judged(
+                        journal
+                            .close(&last_line)
+                            .map_or_else(|error| unproved(format!("{error:#}")).into(), |()| result),
+                    )
+                }
+                stopped => stopped,
+            };
+            evidence.write(ENDING_FILE, &serde_json::to_vec(&ending)?)
+        };
+        if let Err(error) = report() {
+            let _ = writeln!(std::io::stderr(), "{error:#}");
+        }
+        std::process::exit(0)
+    }
+}
+
+fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
+    // A clock that was not followed voids even a verdict that was reached.
+    let obstacle = lab.clock().obstacle().or_else(|| outcome.as_ref().err()?.downcast_ref::<Obstacle>().cloned());
+    if let Some(obstacle) = obstacle {
+        return Ending::Stopped(obstacle);
+    }
+    let mut result = lab.record(|result| result.clone());
+    match outcome {
+        Ok(()) => result.verdict = Verdict::Pass,
+        Err(error) => (result.verdict, result.reason) = (Verdict::of(&error), format!("{error:#}")),
+    }
+    Ending::Judged(Box::new(result))
+}
+
+/// Resolves once this process's parent has died. No portable event tells of that.
+pub(crate) async fn orphaned() {
+    let parent = std::os::unix::process::parent_id();
+    while std::os::unix::process::parent_id() == parent {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}

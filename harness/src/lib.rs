@@ -1,0 +1,49 @@
+//! Tests real-time software the way it will be used: native peers and real browsers, real servers,
+//! bad networks, phones that go to sleep.
+//!
+//! Read [`cell`] first, which runs a test in a private [`lab::Lab`]. The suites are scenarios to
+//! call from there. The `crosswire` command runs the same scenarios.
+
+#![warn(missing_docs)]
+#![cfg_attr(not(feature = "webrtc"), allow(dead_code, unused_imports, reason = "plumbing for the suites left out"))]
+
+mod browser;
+mod cell;
+pub mod chaos;
+mod cli;
+pub mod config;
+#[cfg(feature = "webrtc")]
+mod engine;
+mod journal;
+pub mod lab;
+mod report;
+#[cfg(feature = "webrtc")]
+pub mod session;
+pub mod tools;
+
+pub use anyhow::{Error, Result};
+pub use cell::cell;
+#[doc(hidden)]
+pub use cli::main;
+pub use journal::{Journal, Stop, Verdict};
+
+/// Lets every executable that links this crate act as the command: see [`lab::own_command`].
+///
+/// It has to run before `main`, where a test's harness would take over, and before any thread
+/// exists, since only a single thread can enter a user namespace.
+#[ctor::ctor(unsafe)]
+fn act_as_the_command() {
+    let mut arguments = std::env::args_os().skip(1).peekable();
+    if arguments.next_if(|first| first == lab::SELF_MARK).is_some() {
+        // SAFETY: ignoring a signal installs no handler. Rust does the same before `main`.
+        let _ = unsafe { nix::sys::signal::signal(lab::Signal::SIGPIPE, nix::sys::signal::SigHandler::SigIgn) };
+        std::process::exit(cli::main(arguments));
+    }
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,22 @@
+//! The session suite: real Signal Fish rooms of native peers, browsers, and anyone's own client.
+//!
+//! Each scenario takes the lab and its clients, and fails if any promise of the session is broken.
+//! [`Room`] is what they are written with.
+
+mod client;
+mod comings_and_goings;
+mod contract;
+mod oracle;
+pub(crate) mod peer;
+mod room;
+mod scenarios;
+mod server;
+mod socket;
+mod transcript;
+
+pub use self::comings_and_goings::{half_open_seat, host_leaves, late_join, mid_handshake_close, reconnect, teardown};
+pub(crate) use self::contract::Flags;
+pub use self::contract::{Event, Plan, PlannedPeer};
+pub use self::room::{Client, Member, Room, Topology};
+pub use self::scenarios::{crippled_ice, host_star, mdns, mesh, v2_floor};
+pub use self::transcript::Transcript;

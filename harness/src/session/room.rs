@@ -1,0 +1,335 @@
+//! A room of client processes around a real server, and the waits that scenarios are made of.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::mpsc;
+
+use super::contract::Event;
+use super::server::{STAR_GAME, Server};
+use super::transcript::Transcript;
+use crate::journal::{Verdict, excerpt, fail};
+use crate::lab::proxy::Route;
+use crate::lab::{Host, LINE_LIMIT, Lab, Link, Process, Signal, own_command};
+use crate::tools::Tool;
+
+/// The longest wait for any one event. Each is normally over in well under a second.
+pub(super) const PATIENCE: Duration = Duration::from_secs(40);
+
+/// Who sits in a seat.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Client {
+    /// The reference client on the `webrtc` crate.
+    Native,
+    /// The reference client on Chromium.
+    Browser,
+    /// Any program, with its first arguments, that keeps the peer contract.
+    Program(Vec<OsString>),
+}
+
+/// How the server pairs a room's members.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Topology {
+    /// Everyone with everyone.
+    Mesh,
+    /// Everyone with the host.
+    Star,
+}
+
+enum News {
+    Line(String),
+    Exit(ExitStatus),
+}
+
+/// A member of a [`Room`].
+pub struct Member {
+    /// What it has said so far.
+    pub said: Transcript,
+    client: Client,
+    host: Host,
+    link: Option<Link>,
+    command: Command,
+    process: Option<Process>,
+    may_exit: bool,
+}
+
+/// A server and its members. Members are numbered, and named `A`, `B`, …, in the order of [`Room::add`].
+pub struct Room {
+    lab: Lab,
+    server: Server,
+    topology: Topology,
+    size: usize,
+    members: Vec<Member>,
+    news: (mpsc::Sender<(usize, News)>, mpsc::Receiver<(usize, News)>),
+}
+
+impl Room {
+    /// Starts the server for a room of `size` seats.
+    pub fn open(lab: &Lab, topology: Topology, size: usize) -> Result<Self> {
+        Ok(Self {
+            lab: lab.clone(),
+            server: Server::spawn(lab)?,
+            topology,
+            size,
+            members: Vec::new(),
+            news: mpsc::channel(256),
+        })
+    }
+
+    /// Prepares a member on a host of its own, with these contract flags besides the room's.
+    pub async fn add(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
+        self.add_at(client, flags, SocketAddr::new(self.lab.address(), self.server.port), None).await
+    }
+
+    /// Like [`Room::add`], with a [`Link`] between the member and the server.
+    pub async fn add_linked(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
+        let route = Route { service: "server".into(), port: self.server.port, ..Route::default() };
+        let link = Link::new(&self.lab, &name_of(self.members.len()), 0, &[route], Default::default());
+        let address =
+            link.forward(Host::default().listen(SocketAddr::new(self.lab.address(), 0))?, self.server.port)?;
+        self.add_at(client, flags, address, Some(link)).await
+    }
+
+    pub(super) async fn add_at(
+        &mut self,
+        client: &Client,
+        flags: &[&str],
+        server: SocketAddr,
+        link: Option<Link>,
+    ) -> Result<usize> {
+        let (index, name) = (self.members.len(), name_of(self.members.len()));
+        let mut command = match client {
+            Client::Program(words) => Command::new(words.first().context("a client's command is empty")?),
+            _ => own_command()?,
+        };
+        match client {
+            Client::Native => command.args(["peer", "native", "--remote-control"]),
+            Client::Browser => {
+                self.lab.tool(Tool::Chromium).map(|_| command.args(["peer", "browser", "--remote-control"]))?
+            }
+            Client::Program(words) => {
+                command.args(&words[1..]).arg("--success-release-file").arg(self.lab.folder("room")?.join("release"))
+            }
+        };
+        let version = if flags.windows(2).any(|pair| pair == ["--protocol-version", "2"]) { 2 } else { 3 };
+        let game = if self.topology == Topology::Star { STAR_GAME } else { "mesh" };
+        command.args([
+            "--server-url",
+            &format!("ws://{server}/v{version}/ws"),
+            "--game-name",
+            game,
+            "--player-name",
+            &name,
+        ]);
+        // The server keeps the rooms of different apps apart.
+        command.args(["--app-id", "crosswire", "--peers", &self.size.to_string()]).args(flags);
+        for (flag, seconds) in [("--run-for-secs", "90"), ("--max-runtime-secs", "120")] {
+            if !flags.contains(&flag) {
+                command.args([flag, seconds]);
+            }
+        }
+
+        let said = Transcript::new(name, flags);
+        let may_exit = flags.contains(&"--leave-on-game-start");
+        self.members.push(Member {
+            said,
+            client: client.clone(),
+            host: self.lab.host().await?,
+            link,
+            command,
+            process: None,
+            may_exit,
+        });
+        // A reference client warms up now, and is told the room's code later.
+        if !matches!(client, Client::Program(_)) {
+            self.spawn(index, "-")?;
+        }
+        Ok(index)
+    }
+
+    fn spawn(&mut self, index: usize, code: &str) -> Result<()> {
+        let member = &mut self.members[index];
+        let mut command = std::mem::replace(&mut member.command, Command::new(""));
+        command.args(if index == 0 { vec!["--create-room"] } else { vec!["--join-code", code] });
+        let mut process = self.lab.process(&member.said.name, command).on(&member.host).talking().start()?;
+        let (mut lines, exited, news) = (process.lines(), process.exited(), self.news.0.clone());
+        member.process = Some(process);
+        tokio::spawn(async move {
+            let relay = async {
+                while let Some(line) = lines.recv().await {
+                    let _ = news.send((index, News::Line(line))).await;
+                }
+            };
+            let ((), status) = tokio::join!(relay, exited);
+            let _ = news.send((index, News::Exit(status))).await;
+        });
+        Ok(())
+    }
+
+    /// Has these members connect. Member 0 creates the room, so it must be the first of all.
+    pub async fn seat(&mut self, members: impl IntoIterator<Item = usize>) -> Result<()> {
+        self.server.ready(&self.lab).await?;
+        for index in members {
+            let mut code = String::new();
+            if index > 0 {
+                self.until(0, "room_created", |said| said.room_code().is_some()).await?;
+                code = self.members[0].said.room_code().unwrap_or_default().to_owned();
+            }
+            match self.members[index].client {
+                Client::Program(_) => self.spawn(index, &code)?,
+                _ => self.tell(index, format!("connect {code}").trim_end()).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives an order to a reference client.
+    pub async fn tell(&mut self, member: usize, order: &str) -> Result<()> {
+        let process = self.members[member].process.as_mut().context("the member has not started")?;
+        // If it has died, the next wait says so, with its last words.
+        let _ = process.tell(order).await;
+        Ok(())
+    }
+
+    /// The members, in order.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    pub(super) fn transcripts(&self) -> Vec<Transcript> {
+        self.members.iter().map(|member| member.said.clone()).collect()
+    }
+
+    /// From now on it is no failure if `member` exits.
+    pub fn let_exit(&mut self, member: usize) {
+        self.members[member].may_exit = true;
+    }
+
+    /// Waits until `member` has said something that satisfies `condition`.
+    pub async fn until(&mut self, member: usize, what: &str, condition: impl Fn(&Transcript) -> bool) -> Result<()> {
+        let waiting = format!("waiting for {what} from {}", name_of(member));
+        let outcome = self
+            .listen(PATIENCE, |members| condition(&members[member].said) || members[member].said.exit.is_some())
+            .await;
+        let said = &self.members[member].said;
+        match outcome.with_context(|| format!("while {waiting}"))? {
+            _ if condition(said) => Ok(()),
+            true => fail!("{} ended while the cell was {waiting}; {}", said.name, said.recent()),
+            false => fail!("{} s of {waiting}; instead {}", PATIENCE.as_secs(), said.recent()),
+        }
+    }
+
+    /// Takes in what members say for at most `limit`. Returns whether `done` became true.
+    pub async fn listen(&mut self, limit: Duration, done: impl Fn(&[Member]) -> bool) -> Result<bool> {
+        let lab = self.lab.clone();
+        let take_in = async {
+            while !done(&self.members) {
+                let (index, news) = self.news.1.recv().await.expect("the room holds a sender");
+                self.members[index].hear(news)?;
+            }
+            anyhow::Ok(())
+        };
+        Ok(lab.within(limit, take_in).await?.transpose()?.is_some())
+    }
+
+    /// Waits until every member that is still there has met its success criteria.
+    pub async fn until_success(&mut self) -> Result<()> {
+        for index in 0..self.members.len() {
+            if !self.members[index].may_exit {
+                self.until(index, "success_criteria_met", |said| said.has(|event| *event == Event::SuccessCriteriaMet))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for `member` to exit.
+    pub async fn until_exit(&mut self, member: usize) -> Result<()> {
+        self.let_exit(member);
+        self.until(member, "its exit", |said| said.exit.is_some()).await
+    }
+
+    /// Lets the remaining members go, and checks that each exits as the contract says.
+    pub async fn close(mut self) -> Result<()> {
+        let remaining: Vec<_> = (0..self.members.len()).filter(|index| !self.members[*index].may_exit).collect();
+        std::fs::write(self.lab.folder("room")?.join("release"), "")?;
+        for &index in &remaining {
+            self.let_exit(index);
+            if !matches!(self.members[index].client, Client::Program(_)) {
+                self.tell(index, "release").await?;
+            }
+        }
+        for index in remaining {
+            self.until_exit(index).await?;
+            super::oracle::exit(&self.members[index].said, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Takes `member` off the network, or puts it back: its socket, and its WebRTC traffic too.
+    pub async fn set_offline(&self, member: usize, offline: bool) -> Result<()> {
+        let member = &self.members[member];
+        member.link()?.refuse(offline);
+        self.lab.isolate(&member.host, offline).await
+    }
+}
+
+impl Member {
+    /// Who it is.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Its connection to the server, if it came from [`Room::add_linked`].
+    pub fn link(&self) -> Result<&Link> {
+        self.link.as_ref().with_context(|| format!("{} has no link", self.said.name))
+    }
+
+    /// Signals the client's process, but not a browser that the client started.
+    pub fn signal(&self, signal: Signal) {
+        self.process.iter().for_each(|process| process.signal(signal));
+    }
+
+    /// The client's process id, once it has started.
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::id)
+    }
+
+    pub(super) fn host(&self) -> &Host {
+        &self.host
+    }
+
+    fn hear(&mut self, news: News) -> Result<()> {
+        let name = &self.said.name;
+        match news {
+            News::Line(line) if line.len() > LINE_LIMIT => {
+                fail!("{name} printed a line of over {} MiB", LINE_LIMIT >> 20)
+            }
+            News::Line(line) => match serde_json::from_str(&line) {
+                Ok(event) => self.said.push(event)?,
+                Err(error) => fail!(
+                    "{name} printed {:?}, which is not an event of the contract ({error}). Logs belong on stderr: see docs/peer-contract.md",
+                    excerpt(&line, 200)
+                ),
+            },
+            News::Exit(status) => {
+                self.said.exit = Some(status);
+                if !self.may_exit {
+                    let last_words = self.process.as_ref().map(Process::last_words).unwrap_or_default();
+                    // Our own client's local failure, such as a browser that won't start, proves nothing.
+                    let is_ours = !matches!(self.client, Client::Program(_)) && !matches!(status.code(), Some(0..=3));
+                    let verdict = if is_ours { Verdict::Error } else { Verdict::Fail };
+                    bail!(verdict.because(format!("{name} ended with {status}; {}{last_words}", self.said.recent())));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn name_of(index: usize) -> String {
+    char::from_u32('A' as u32 + index as u32).filter(char::is_ascii_uppercase).map_or(format!("M{index}"), String::from)
+}

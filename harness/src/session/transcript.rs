@@ -1,0 +1,92 @@
+//! What one member said, and the questions that oracles ask of it.
+
+use std::process::ExitStatus;
+
+use anyhow::Result;
+
+use super::contract::{Event, Plan};
+use crate::journal::{excerpt, require};
+
+/// Far more than any session says, and few enough to hold.
+const EVENT_LIMIT: usize = 200_000;
+
+/// A member's events so far.
+#[derive(Clone, Debug)]
+pub struct Transcript {
+    /// The member's name in the journal.
+    pub name: String,
+    /// In the order printed.
+    pub events: Vec<Event>,
+    /// How it ended, once it has.
+    pub exit: Option<ExitStatus>,
+    pub(super) flags: Vec<String>,
+}
+
+impl Transcript {
+    pub(super) fn new(name: String, flags: &[&str]) -> Self {
+        Self { name, events: Vec::new(), exit: None, flags: flags.iter().map(|flag| flag.to_string()).collect() }
+    }
+
+    pub(super) fn push(&mut self, event: Event) -> Result<()> {
+        require!(self.events.len() < EVENT_LIMIT, "{} printed more than {EVENT_LIMIT} events", self.name);
+        self.events.push(event);
+        Ok(())
+    }
+
+    /// Whether any event satisfies `wanted`.
+    pub fn has(&self, wanted: impl Fn(&Event) -> bool) -> bool {
+        self.events.iter().any(wanted)
+    }
+
+    /// What `pick` makes of each event, where that is something.
+    pub fn all<'a, T>(&'a self, pick: impl Fn(&'a Event) -> Option<T>) -> Vec<T> {
+        self.events.iter().filter_map(pick).collect()
+    }
+
+    /// The id that the server last gave it; empty before it has joined.
+    pub fn id(&self) -> &str {
+        self.all(pick!(Event::RoomJoined { player_id, .. } => player_id.as_str())).pop().unwrap_or_default()
+    }
+
+    /// The plans that it got, in order.
+    pub fn plans(&self) -> Vec<&Plan> {
+        self.all(pick!(Event::SessionPlan(plan) => plan))
+    }
+
+    pub(super) fn room_code(&self) -> Option<&str> {
+        self.events.iter().find_map(pick!(Event::RoomCreated { room_code } => room_code.as_str()))
+    }
+
+    pub(super) fn has_flag(&self, flag: &str) -> bool {
+        self.flags.iter().any(|given| given == flag)
+    }
+
+    /// The same member, with only what it said after the last event that satisfies `mark`.
+    pub(super) fn since_last(&self, mark: impl Fn(&Event) -> bool) -> Self {
+        let start = self.events.iter().rposition(mark).map_or(self.events.len(), |index| index + 1);
+        Self { events: self.events[start..].to_vec(), ..self.clone() }
+    }
+
+    /// Its errors and last events, for a message.
+    pub(super) fn recent(&self) -> String {
+        let shown = self
+            .events
+            .iter()
+            .enumerate()
+            .filter(|(index, event)| index + 4 >= self.events.len() || matches!(event, Event::Error { .. }));
+        let lines: Vec<_> =
+            shown.rev().take(8).map(|(_, event)| excerpt(&serde_json::json!(event).to_string(), 1500)).collect();
+        match lines.is_empty() {
+            true => format!("{} printed nothing", self.name),
+            false => format!("{} last printed {}", self.name, lines.into_iter().rev().collect::<Vec<_>>().join(" ")),
+        }
+    }
+}
+
+/// A function that gives the expression for events that match the pattern.
+macro_rules! pick {
+    ($pattern:pat $(if $guard:expr)? => $value:expr) => {
+        |event| match event { $pattern $(if $guard)? => Some($value), _ => None }
+    };
+}
+pub(super) use pick;

@@ -1,0 +1,171 @@
+//! The pinned tool cache: where each third-party program comes from.
+//!
+//! [`Tool::find`] only reads, so it works inside a lab. [`Tool::provide`] may use the network.
+
+mod apt;
+mod download;
+mod entry;
+mod npm;
+mod progress;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use entry::Entry;
+pub use npm::npm_install;
+
+/// A third-party program that cells use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tool {
+    /// Chromium's headless shell.
+    Chromium,
+    /// The Signal Fish signaling server.
+    SignalFish,
+    /// The test runner.
+    Nextest,
+    /// Node.js, with npm beside it.
+    Node,
+    /// iproute2, which wires a lab's hosts together.
+    Ip,
+}
+
+/// A program that is ready to run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    /// The executable.
+    pub path: PathBuf,
+    /// The version that it reports.
+    pub version: String,
+    /// Where it came from, if it is not the pinned build.
+    pub origin: Option<String>,
+    /// Folders of shared libraries that the machine lacks.
+    libraries: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Pins {
+    chromium: download::Pin,
+    node: download::Pin,
+    crates: BTreeMap<String, String>,
+}
+
+static PINS: LazyLock<Pins> = LazyLock::new(|| toml::from_str(include_str!("pins.toml")).expect("pins.toml is valid"));
+
+impl Tool {
+    /// The name under which results record the tool's version.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chromium => "chromium",
+            Self::SignalFish => "signal-fish-server",
+            Self::Nextest => "cargo-nextest",
+            Self::Node => "node",
+            Self::Ip => "ip",
+        }
+    }
+
+    /// The version that Crosswire is tested with, if it matters.
+    pub(crate) fn pinned_version(self) -> Option<&'static str> {
+        match self {
+            Self::Chromium => Some(&PINS.chromium.version),
+            Self::Node => Some(&PINS.node.version),
+            _ => PINS.crates.get(self.name()).map(String::as_str),
+        }
+    }
+
+    /// The variable that names the user's own build.
+    pub(crate) fn variable(self) -> Option<&'static str> {
+        match self {
+            Self::Chromium => Some("CROSSWIRE_CHROMIUM"),
+            Self::SignalFish => Some("CROSSWIRE_SIGNAL_FISH"),
+            _ => None,
+        }
+    }
+
+    /// The user's own build, the machine's where any will do, or an intact copy in the cache.
+    pub(crate) fn find(self) -> Result<Option<Program>> {
+        if let Some(variable) = self.variable()
+            && let Some(named) = std::env::var_os(variable).filter(|value| !value.is_empty())
+        {
+            let remedy = || {
+                let name = self.name();
+                format!(
+                    "{variable} names {named:?}, which does not run; correct it, or unset it to use the pinned {name}"
+                )
+            };
+            let path = std::path::absolute(which::which(&named).with_context(remedy)?)?;
+            return Ok(Some(Program {
+                path,
+                version: "own build".into(),
+                origin: Some(variable.into()),
+                libraries: Vec::new(),
+            }));
+        }
+        Ok(sources::on_this_machine(self).or(self.entry()?.read()))
+    }
+
+    /// The program, fetched into the cache first if need be. Needs no root.
+    pub fn provide(self) -> Result<Program> {
+        match self.find()? {
+            Some(program) => Ok(program),
+            None => self.entry()?.fill(|folder| sources::install(self, folder)),
+        }
+    }
+
+    fn entry(self) -> Result<Entry> {
+        let version = self.pinned_version().unwrap_or("system");
+        Ok(Entry::new(&cache_root()?, &format!("{}-{version}", self.name())))
+    }
+}
+
+impl Program {
+    /// A command that runs the program with the libraries that it needs.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        if !self.libraries.is_empty() {
+            command.env("LD_LIBRARY_PATH", prepend_paths(&self.libraries, "LD_LIBRARY_PATH"));
+        }
+        command
+    }
+
+    /// Checks that `path` runs, by asking for its version.
+    fn probe(path: PathBuf, libraries: Vec<PathBuf>) -> Result<Self> {
+        let mut program = Self { path, libraries, ..Self::default() };
+        let flag = if program.path.ends_with("ip") { "-V" } else { "--version" };
+        let output = run(program.command().arg(flag))?;
+        let mut words = output.split(|c: char| !c.is_ascii_digit() && c != '.');
+        program.version = words.find(|word| word.len() > 2 && word.contains('.')).unwrap_or("unknown").into();
+        Ok(program)
+    }
+}
+
+/// `folders`, followed by the search path in `variable`.
+pub(crate) fn prepend_paths(folders: &[PathBuf], variable: &str) -> std::ffi::OsString {
+    let inherited = std::env::var_os(variable).unwrap_or_default();
+    let inherited = std::env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
+    std::env::join_paths(folders.iter().cloned().chain(inherited)).unwrap_or_default()
+}
+
+pub(crate) fn cache_root() -> Result<PathBuf> {
+    match std::env::var_os("CROSSWIRE_CACHE").filter(|value| !value.is_empty()) {
+        Some(root) => Ok(std::path::absolute(Path::new(&root))?),
+        None => Ok(dirs::cache_dir().context("there is no home folder; set CROSSWIRE_CACHE")?.join("crosswire")),
+    }
+}
+
+/// Runs a short set-up command and returns its stdout.
+fn run(command: &mut Command) -> Result<String> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("can't run {name}"))?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<_> = stderr.lines().collect();
+    let tail = lines[lines.len().saturating_sub(12)..].join("\n");
+    ensure!(output.status.success(), "{name} ended with {}: {tail}", output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,29 @@
+//! Installs a folder's locked npm packages.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{Tool, prepend_paths, progress, run};
+
+/// Runs `npm ci` in `folder`, unless its `node_modules` already matches its lockfile.
+///
+/// Call it before a cell: a lab has no network. Processes may call it at the same time.
+pub fn npm_install(folder: &Path) -> Result<()> {
+    let lockfile = folder.join("package-lock.json");
+    let lock = File::open(&lockfile).with_context(|| format!("can't read {}", lockfile.display()))?;
+    lock.lock()?;
+    let installed = folder.join("node_modules/.installed-lock.json");
+    if fs::read(&installed).ok() == Some(fs::read(&lockfile)?) {
+        return Ok(());
+    }
+    progress::say(&format!("installing the npm packages of {}", folder.display()));
+    let beside_node = Tool::Node.provide()?.path.with_file_name("");
+    let mut npm = Command::new("npm");
+    npm.args(["ci", "--no-audit", "--no-fund", "--ignore-scripts"]).current_dir(folder);
+    run(npm.env("PATH", prepend_paths(&[beside_node], "PATH")))?;
+    fs::copy(lockfile, installed)?;
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Where each tool is looked for, in order.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::download::WrongHash;
+use super::{PINS, Program, Tool, apt, progress};
+
+const DEBIAN_SHELL: &str = "usr/lib/chromium/chromium-headless-shell";
+
+/// The machine's own copy, for the tools whose exact version does not decide a verdict.
+pub(super) fn on_this_machine(tool: Tool) -> Option<Program> {
+    let unversioned = |path| Program { path, ..Program::default() };
+    match tool {
+        Tool::Chromium | Tool::SignalFish => None,
+        Tool::Ip => {
+            which::which("ip").or_else(|_| which::which_in("ip", Some("/usr/sbin:/sbin"), "/")).ok().map(unversioned)
+        }
+        Tool::Node | Tool::Nextest => {
+            let program = Program::probe(which::which(tool.name()).ok()?, Vec::new()).ok()?;
+            let numbers = |version: &str| version.split('.').flat_map(str::parse).collect::<Vec<u32>>();
+            (numbers(&program.version) >= numbers(tool.pinned_version()?)).then_some(program)
+        }
+    }
+}
+
+/// Installs `tool` into the empty `folder`.
+pub(super) fn install(tool: Tool, folder: &Path) -> Result<Program> {
+    let name = tool.name();
+    match tool {
+        Tool::Chromium => chromium(folder),
+        Tool::Node => (PINS.node.fetch(folder))
+            .and_then(|path| Program::probe(path, Vec::new()))
+            .with_context(|| format!("no Node.js; put version {} or later on PATH", PINS.node.version)),
+        Tool::Ip => from_apt("iproute2", &["bin/ip", "usr/bin/ip"], folder)
+            .context("no `ip` command; install iproute2, or set CROSSWIRE_LAB=portable"),
+        Tool::SignalFish | Tool::Nextest => from_crates(name, folder).with_context(|| match tool.variable() {
+            Some(variable) => format!("can't build {name}; fix the cause, or name your own build in {variable}"),
+            None => format!("can't build {name}; fix the cause, or put it on PATH"),
+        }),
+    }
+}
+
+fn chromium(folder: &Path) -> Result<Program> {
+    let mut tried = String::new();
+    let mut passed_over = |source: &str, error: anyhow::Error| {
+        progress::say(&format!("no browser from {source}: {error:#}"));
+        tried += &format!("\n  {source}: {error:#}");
+    };
+    match chrome_for_testing(&folder.join("pinned")) {
+        Err(error) if !error.is::<WrongHash>() => passed_over("Chrome for Testing", error),
+        outcome => return outcome,
+    }
+    let _ = std::fs::remove_dir_all(folder.join("pinned"));
+    let packaged = from_apt("chromium-headless-shell", &[DEBIAN_SHELL], &folder.join("apt"));
+    let from = |origin: &'static str| move |program| Program { origin: Some(origin.into()), ..program };
+    let program = packaged.map(from("the distribution's packages")).or_else(|error| {
+        passed_over("the distribution's packages", error);
+        let names =
+            ["chrome-headless-shell", "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
+        let path = names.iter().find_map(|name| which::which(name).ok()).context("none of its usual names is there")?;
+        Program::probe(path, Vec::new()).map(from("PATH"))
+    });
+    let program = program.map_err(|error| {
+        anyhow!("no Chromium could be found or fetched. Install it, or name one in CROSSWIRE_CHROMIUM. Tried:{tried}\n  PATH: {error:#}")
+    })?;
+    progress::say(&format!(
+        "using Chromium {} from {}, not the pinned Chrome for Testing {}",
+        program.version,
+        program.origin.as_deref().unwrap_or_default(),
+        PINS.chromium.version
+    ));
+    Ok(program)
+}
+
+fn chrome_for_testing(folder: &Path) -> Result<Program> {
+    std::fs::create_dir(folder)?;
+    let path = PINS.chromium.fetch(folder)?;
+    Program::probe(path.clone(), Vec::new()).or_else(|error| {
+        progress::say(&format!("the browser needs system libraries: {error:#}"));
+        let libraries = apt::unpack(PINS.chromium.libraries.as_deref().unwrap_or_default(), &folder.join("apt"))?;
+        Program::probe(path, libraries)
+    })
+}
+
+fn from_apt(package: &str, places: &[&str], folder: &Path) -> Result<Program> {
+    let libraries = apt::unpack(package, folder)?;
+    // apt fetches nothing for a package that the machine has.
+    let roots = [folder, Path::new("/")];
+    let mut paths = roots.iter().flat_map(|root| places.iter().map(|place| root.join(place)));
+    let path: PathBuf = paths.find(|path| path.is_file()).with_context(|| format!("{package} has no {}", places[0]))?;
+    Program::probe(path, libraries)
+}
+
+fn from_crates(name: &str, folder: &Path) -> Result<Program> {
+    let version = &PINS.crates[name];
+    progress::say(&format!("building {name} {version}; this takes a few minutes, once"));
+    let build = folder.join("build");
+    // Unoptimised: it builds in a third of the time, and neither tool is short of CPU.
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+        .args(["install", "--locked", "--debug", "--no-track", "--color=never", "--bin", name])
+        .arg(format!("{name}@{version}"))
+        .args([Path::new("--root"), folder, Path::new("--target-dir"), &build])
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("can't run cargo")?;
+    let (mut compiled, mut complaints) = (0, String::new());
+    for line in BufReader::new(cargo.stderr.take().expect("piped above")).lines().map_while(Result::ok) {
+        if line.trim_start().starts_with("Compiling") {
+            compiled += 1;
+            if compiled % 25 == 0 {
+                progress::say(&format!("  {name}: {compiled} crates compiled"));
+            }
+        } else if line.starts_with("error") || !complaints.is_empty() {
+            complaints += &format!("\n{line}");
+        }
+    }
+    ensure!(cargo.wait()?.success(), "cargo install failed:{complaints}");
+    std::fs::remove_dir_all(build)?;
+    Ok(Program { path: folder.join("bin").join(name), version: version.clone(), ..Program::default() })
+}

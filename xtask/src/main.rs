@@ -1,0 +1,32 @@
+//! The workspace's chores: provisioning, axis selection, nextest, the leak audit and benchmarks.
+
+mod bench;
+mod flags;
+#[path = "../../harness/src/lab/keeper.rs"]
+mod keeper;
+mod shell;
+mod suite;
+
+use anyhow::Result;
+
+use crate::flags::XtaskCmd;
+use crate::shell::Build;
+
+fn main() {
+    let code = run(flags::Xtask::from_env_or_exit().subcommand).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        3
+    });
+    std::process::exit(code);
+}
+
+fn run(command: XtaskCmd) -> Result<i32> {
+    match command {
+        XtaskCmd::Interop(interop) => interop.run(),
+        XtaskCmd::Test(test) => test.run(),
+        XtaskCmd::Chromium(_) => shell::run(Build::debug()?.crosswire().args(["tool", "chromium"])),
+        XtaskCmd::Audit(_) => shell::run(Build::debug()?.crosswire().arg("audit")),
+        XtaskCmd::Bench(bench) => bench.run(),
+        XtaskCmd::Keep(keep) => shell::keep(&keep.command),
+    }
+}

@@ -1,0 +1,87 @@
+//! `cargo xtask interop` and `cargo xtask test`: nextest, then the audit and the results.
+
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::flags::{Axis, Interop, Test};
+use crate::shell::{self, Build, PACKAGES};
+
+const OUT: &str = "crosswire-out";
+
+impl Interop {
+    pub fn run(self) -> Result<i32> {
+        let axes =
+            if self.axis.is_empty() { Axis::ALL.into() } else { Vec::from_iter(self.axis.iter().map(|axis| axis.0)) };
+        let packages: Vec<_> = axes.iter().map(|axis| format!("package(=cells-{axis})")).collect();
+        let filter = format!("({}) & ({})", packages.join(" | "), self.filter.as_deref().unwrap_or("all()"));
+        let mut arguments = vec!["--test=cells".into(), format!("--filterset={filter}")];
+        arguments.extend(self.partition.map(|slice| format!("--partition={slice}")));
+        arguments.extend(self.stress_count.map(|count| format!("--stress-count={count}")));
+        arguments.extend(self.profile.map(|profile| format!("--profile={profile}")));
+        run_tests(&Build::debug()?, &arguments, &self.out.unwrap_or(OUT.into()))
+    }
+}
+
+impl Test {
+    pub fn run(self) -> Result<i32> {
+        let build = Build::debug()?;
+        let examples = shell::run(shell::cargo().args(["test", "--doc", "--quiet"]).args(PACKAGES))?;
+        let tests = run_tests(&build, &[], Path::new(OUT))?;
+        Ok(if tests == 0 { examples.min(1) } else { tests })
+    }
+}
+
+fn run_tests(build: &Build, arguments: &[String], out: &Path) -> Result<i32> {
+    let out = std::path::absolute(out)?;
+    let run = format!("{:x}.{:x}", std::process::id(), std::time::UNIX_EPOCH.elapsed()?.subsec_micros());
+    let mut nextest = Command::new(build.tool("nextest")?);
+    nextest.args(["nextest", "run"]).args(PACKAGES).args(arguments).current_dir(shell::workspace());
+    let progress = Progress::listen(&run)?;
+    nextest
+        .env("CROSSWIRE_OUT", &out)
+        .env("CROSSWIRE_RUN", &run)
+        .env("CROSSWIRE_PROGRESS", &progress.0)
+        .env("NEXTEST_RETRIES", "0");
+
+    shell::read(build.crosswire().arg("begin").arg(&out))?;
+    let tested = shell::run(&mut nextest)?;
+    // nextest's codes for a bad option, an empty selection, a bad filter and a bad profile.
+    if [2, 4, 94, 96].contains(&tested) {
+        return Ok(2);
+    }
+    let judged = shell::run(build.crosswire().arg("finish").arg(&out).env("CROSSWIRE_RUN", &run))?;
+    const TESTS_FAILED: i32 = 100;
+    Ok(match (judged, tested) {
+        (0, 0) => 0,
+        (0, TESTS_FAILED) => 1,
+        (0, _) => 3,
+        _ => judged,
+    })
+}
+
+/// Prints what cells say while they fetch tools. nextest would show that only after they end.
+struct Progress(PathBuf);
+
+impl Progress {
+    fn listen(run: &str) -> Result<Self> {
+        // Not TMPDIR, which may be longer than a socket's path can be.
+        let path = PathBuf::from(format!("/tmp/crosswire-progress-{run}"));
+        let socket = UnixDatagram::bind(&path)?;
+        std::thread::spawn(move || {
+            let mut line = vec![0; 1 << 16];
+            while let Ok(length) = socket.recv(&mut line) {
+                eprintln!("{}", String::from_utf8_lossy(&line[..length]));
+            }
+        });
+        Ok(Self(path))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
