@@ -187,14 +187,14 @@ impl Situation {
         let name = step.device().or(step.service()).unwrap_or_default().to_owned();
         match step {
             Step::Hide { .. } | Step::Pagehide { .. } | Step::Resume { .. } => {
-                drop(self.pages.insert(name, Page::Hidden))
+                _ = self.pages.insert(name, Page::Hidden);
             }
-            Step::Show { .. } | Step::Open { .. } => drop(self.pages.insert(name, Page::Visible)),
-            Step::Freeze { .. } => drop(self.pages.insert(name, Page::Frozen)),
-            Step::Close { .. } | Step::Crash { .. } => drop(self.pages.insert(name, Page::Closed)),
-            Step::Offline { .. } => drop(self.offline.insert(name)),
-            Step::Online { .. } => drop(self.offline.remove(&name)),
-            Step::Down { .. } | Step::Up { .. } => drop(self.services_up.insert(name, matches!(step, Step::Up { .. }))),
+            Step::Show { .. } | Step::Open { .. } => _ = self.pages.insert(name, Page::Visible),
+            Step::Freeze { .. } => _ = self.pages.insert(name, Page::Frozen),
+            Step::Close { .. } | Step::Crash { .. } => _ = self.pages.insert(name, Page::Closed),
+            Step::Offline { .. } => _ = self.offline.insert(name),
+            Step::Online { .. } => _ = self.offline.remove(&name),
+            Step::Down { .. } | Step::Up { .. } => _ = self.services_up.insert(name, matches!(step, Step::Up { .. })),
             _ => {}
         }
         true

@@ -18,6 +18,21 @@ const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 /// A delayed acknowledgement waits on a kernel timer, which the shared clock can't move.
 const LOOPBACK: &str = "link set lo up\nroute replace local 127.0.0.0/8 dev lo table local quickack 1\nroute replace local 127.0.0.1 dev lo table local quickack 1\n";
 
+/// The bridge, 32 devices and a few to spare.
+const KNOWN_NEIGHBOURS: u32 = 40;
+
+fn address_of(number: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(GATEWAY.to_bits() - 1 + number)
+}
+
+fn hardware_address(number: u32) -> String {
+    format!("02:00:00:00:00:{number:02x}")
+}
+
+fn neighbour(number: u32, interface: &str) -> String {
+    format!("neighbour add {} lladdr {} dev {interface}\n", address_of(number), hardware_address(number))
+}
+
 /// A machine on the lab's network.
 #[derive(Clone)]
 pub struct Host {
@@ -37,7 +52,8 @@ impl Lab {
             return Ok(());
         }
         let bridge = format!(
-            "link add name lan type bridge mcast_snooping 0\naddress add {GATEWAY}/24 dev lan\nlink set lan up\n"
+            "link add name lan address {} type bridge mcast_snooping 0\naddress add {GATEWAY}/24 dev lan\nlink set lan up\n",
+            hardware_address(1)
         );
         self.ip(&Host::default(), &format!("{LOOPBACK}{bridge}")).await
     }
@@ -51,19 +67,20 @@ impl Lab {
         ensure!(number < 255, "a lab has room for 253 hosts");
         let network = namespaces::new_network().context("can't make a host's network namespace")?;
         let handle = format!("/proc/{}/fd/{}", std::process::id(), network.as_raw_fd());
-        let host =
-            Host { address: Ipv4Addr::from_bits(GATEWAY.to_bits() - 1 + number), network: Some(Arc::new(network)) };
+        let host = Host { address: address_of(number), network: Some(Arc::new(network)) };
         let (port, address) = (host.port(), host.address);
-        self.ip(
-            &Host::default(),
-            &format!("link add name {port} master lan up type veth peer name eth0 netns {handle}\n"),
-        )
-        .await?;
+        let cable = format!(
+            "link add name {port} master lan up type veth peer name eth0 address {} netns {handle}\n",
+            hardware_address(number)
+        );
+        self.ip(&Host::default(), &(cable + &neighbour(number, "lan"))).await?;
         // A link-local address would arrive a second later, and look to Chromium like a new network.
         let inside = format!(
             "{LOOPBACK}link set eth0 addrgenmode none\naddress add {address}/24 dev eth0\nlink set eth0 up\nroute add default via {GATEWAY}\n"
         );
-        self.ip(&host, &inside).await?;
+        // ARP would retry on a kernel timer after a host was cut off, long after the lab's clock had moved on.
+        let others = (1..=number.max(KNOWN_NEIGHBOURS)).filter(|other| *other != number);
+        self.ip(&host, &others.fold(inside, |script, other| script + &neighbour(other, "eth0"))).await?;
         // The kernel would otherwise tell the bridge of the new carrier up to a second later.
         self.ip(&Host::default(), &format!("link show dev {port}\nlink show dev lan\n")).await?;
         Ok(host)
@@ -72,11 +89,10 @@ impl Lab {
     /// Silently drops every packet between `host` and the rest of the lab, or stops doing so.
     pub(crate) async fn isolate(&self, host: &Host, isolated: bool) -> Result<()> {
         self.require_namespaces("cutting off a host")?;
-        let state = if isolated { "disabled" } else { "forwarding" };
-        let number = if isolated { 0 } else { 3 };
-        self.ip(&Host::default(), &format!("link set {} type bridge_slave state {number}\n", host.port())).await?;
-        let shown = self.ip_output(&Host::default(), &format!("link show dev {}\n", host.port())).await?;
-        ensure!(shown.contains(&format!("bridge_slave state {state}")), "the bridge port is not {state}: {shown}");
+        let (port, change) = (host.port(), if isolated { "nomaster" } else { "master lan" });
+        let shown =
+            self.ip_output(&Host::default(), &format!("link set {port} {change}\nlink show dev {port}\n")).await?;
+        ensure!(shown.contains("bridge_slave state forwarding") != isolated, "`{change}` had no effect on {shown}");
         Ok(())
     }
 

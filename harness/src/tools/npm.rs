@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::{Tool, prepend_paths, progress, run};
 
-/// Runs `npm ci` in `folder`, unless its `node_modules` already matches its lockfile.
+/// Runs `npm ci` and any `build` script in `folder`, unless that was done for this lockfile.
 ///
 /// Call it before a cell: a lab has no network. Processes may call it at the same time.
 pub fn npm_install(folder: &Path) -> Result<()> {
@@ -20,10 +20,10 @@ pub fn npm_install(folder: &Path) -> Result<()> {
         return Ok(());
     }
     progress::say(&format!("installing the npm packages of {}", folder.display()));
-    let beside_node = Tool::Node.provide()?.path.with_file_name("");
-    let mut npm = Command::new("npm");
-    npm.args(["ci", "--no-audit", "--no-fund", "--ignore-scripts"]).current_dir(folder);
-    run(npm.env("PATH", prepend_paths(&[beside_node], "PATH")))?;
+    let path = prepend_paths(&[Tool::Node.provide()?.path.with_file_name("")], "PATH");
+    for arguments in [&["ci", "--no-audit", "--no-fund", "--ignore-scripts"][..], &["run", "--if-present", "build"]] {
+        run(Command::new("npm").args(arguments).current_dir(folder).env("PATH", &path))?;
+    }
     fs::copy(lockfile, installed)?;
     Ok(())
 }

@@ -88,7 +88,7 @@ impl Device {
             mdns: false,
         };
         let browser = Browser::launch(lab, name, launch).await?;
-        let observer = Observer::attach(lab, name, common.seed, &browser);
+        let observer = Observer::attach(lab, name, common.seed, link.clone(), &browser);
         let prepare = async {
             if lab.is_portable() {
                 browser.allow_loopback().await?;
@@ -97,7 +97,7 @@ impl Device {
             page.session.enable_reports();
             let file = common.config.folder().join(&app.hooks);
             let hooks = common.hooks.get_or_try_init(async || hooks::compile(&page, &file).await.map(Arc::new)).await?;
-            Ok((observer.open_tab(page, hooks), hooks.clone()))
+            Ok((observer.open_tab(page, hooks).await?, hooks.clone()))
         };
         let (page, hooks) = lab.wait_for(&format!("{name}'s first tab"), PATIENCE, prepare).await?;
         let (lab, url) = (lab.clone(), app.url_for(name)?.into());
@@ -184,7 +184,11 @@ impl Device {
             Some(Err(error)) if error.is::<crate::Stop>() => return Err(error),
             Some(Err(error)) => Some(format!("{error:#}")),
             // A page whose images never arrive is usable all the same.
-            None if self.seen().begun == before => Some(format!("nothing came within {} s", PAGE_PATIENCE.as_secs())),
+            None if self.seen().begun == before => {
+                // The page answers no call for as long as a navigation is pending.
+                page.session.tell::<PageDomain::StopLoading>(Value::Null);
+                Some(format!("nothing came within {} s", PAGE_PATIENCE.as_secs()))
+            }
             _ => None,
         };
         self.observer
@@ -194,8 +198,8 @@ impl Device {
     }
 
     pub(super) async fn open_tab(&mut self) -> Result<()> {
-        let page = self.lab.wait_for(&format!("{}'s new tab", self.name), PATIENCE, self.browser.new_page()).await?;
-        self.page = Some(self.observer.open_tab(page, &self.hooks));
+        let open = async { self.observer.open_tab(self.browser.new_page().await?, &self.hooks).await };
+        self.page = Some(self.lab.wait_for(&format!("{}'s new tab", self.name), PATIENCE, open).await?);
         Ok(())
     }
 

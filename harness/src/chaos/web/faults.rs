@@ -146,11 +146,7 @@ impl Device {
         self.udp.iter().for_each(|link| link.impair(Impairment { loss: f64::from(offline), ..Impairment::default() }));
         if !self.lab.is_portable() {
             self.lab.isolate(&self.host, offline).await?;
-            self.effect(if offline {
-                "its bridge port is disabled, so no packet passes"
-            } else {
-                "its bridge port forwards again"
-            });
+            self.effect(if offline { "it is unplugged, so no packet passes" } else { "it is plugged in again" });
         } else if let Some(kind) = self.observer.udp_use.get() {
             let reason = format!(
                 "{} uses {kind}, which `offline` can't stop in a lab without namespaces; use Linux, or set its weight to 0",

@@ -2,8 +2,9 @@
 
 /** @param {{ seed: number[], portable: boolean }} settings */
 function prepareScope({ seed, portable }) {
-  // The name of a blob is random in itself.
-  replaceRandomness(seededRandom(seed, location.protocol === "blob:" ? "" : location.href));
+  // The frames of one page share a seed. A worker has its own, and crashes if asked for its address this early.
+  const address = "document" in globalThis && location.protocol !== "blob:" ? location.href : "";
+  replaceRandomness(seededRandom(seed, address));
   if (!portable) return;
 
   // A portable lab can't stop UDP, so it must know who uses it, and keep it on loopback.

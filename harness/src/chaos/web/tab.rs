@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use anyhow::Result;
 use headless_chrome::protocol::cdp::{Fetch, Inspector, Page as PageDomain, Runtime, Target};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -10,7 +11,7 @@ use tokio::sync::watch;
 use super::hooks::Hooks;
 use crate::browser::{Browser, Event, Page, Session, evaluate};
 use crate::journal::{Verdict, excerpt};
-use crate::lab::{Lab, Random};
+use crate::lab::{Lab, Link, Random};
 
 const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("scope.js"));
 
@@ -38,6 +39,7 @@ pub(super) struct Observer {
     pub seen: watch::Sender<Seen>,
     /// A kind of UDP traffic that a page in a portable lab was seen to use.
     pub udp_use: OnceLock<String>,
+    link: Link,
     seed: u64,
     /// How many random streams have been handed out, for each purpose.
     streams: Mutex<HashMap<String, u32>>,
@@ -47,9 +49,10 @@ pub(super) struct Observer {
 
 impl Observer {
     /// Prepares the service workers and shared workers that `browser` will start.
-    pub fn attach(lab: &Lab, name: &str, seed: u64, browser: &Browser) -> Arc<Self> {
+    pub fn attach(lab: &Lab, name: &str, seed: u64, link: Link, browser: &Browser) -> Arc<Self> {
         let (seen, udp_use, streams, current) = Default::default();
-        let observer = Arc::new(Self { lab: lab.clone(), name: name.into(), seen, udp_use, seed, streams, current });
+        let observer =
+            Arc::new(Self { lab: lab.clone(), name: name.into(), seen, udp_use, link, seed, streams, current });
         let watcher = observer.clone();
         browser.session.on_event(move |event| {
             if event.method == "Target.detachedFromTarget" && event.params["targetId"] == watcher.current().0 {
@@ -62,7 +65,7 @@ impl Observer {
     }
 
     /// Makes the empty `page` the device's present tab.
-    pub fn open_tab(self: &Arc<Self>, page: Page, hooks: &Arc<Hooks>) -> Page {
+    pub async fn open_tab(self: &Arc<Self>, page: Page, hooks: &Arc<Hooks>) -> Result<Page> {
         *self.current() = (page.target.clone(), 0);
         self.seen.send_replace(Seen::default());
         let (observer, shared_hooks) = (self.clone(), hooks.clone());
@@ -75,7 +78,9 @@ impl Observer {
             page.session.tell::<Fetch::Enable>(json!({ "patterns": [{ "resourceType": "Script" }] }));
         }
         self.prepare_next_document(&page.session, hooks);
-        page
+        // A navigation that overtook these would move to a new renderer without them.
+        page.evaluate("0").await?;
+        Ok(page)
     }
 
     fn current(&self) -> std::sync::MutexGuard<'_, (String, u32)> {
@@ -120,6 +125,12 @@ impl Observer {
             state @ ("freeze" | "resume") => change(&|seen| seen.frozen = state == "freeze"),
             "pagehide" => change(&|seen| seen.pagehides += 1),
             "script failed" => change(&|seen| seen.incomplete |= seen.loaded != seen.begun),
+            "Page.frameStartedNavigating" => {
+                let stays = event.params["navigationType"].as_str().is_some_and(|kind| kind.ends_with("ameDocument"));
+                if !stays && event.params["frameId"] == self.current().0 {
+                    self.link.drop_dead_sockets();
+                }
+            }
             "Page.loadEventFired" => change(&|seen| seen.loaded = seen.begun),
             "Page.frameNavigated" if event.params["frame"]["parentId"].is_null() => {
                 let frame = &event.params["frame"];
@@ -175,8 +186,12 @@ impl Observer {
 
     /// A worker, or a frame of another site. It waits for us before it runs any script.
     fn prepare_child(self: &Arc<Self>, session: &Session, target: &Value) {
-        let observer = self.clone();
-        session.on_event(move |event| observer.on_any_event(event));
+        let (observer, known) = (self.clone(), target.clone());
+        session.on_event(move |event| match event.method.as_str() {
+            // A service worker that starts again keeps its session.
+            "Inspector.targetReloadedAfterCrash" => observer.prepare_child(&event.session, &known),
+            _ => observer.on_any_event(event),
+        });
         session.enable_reports();
         let url = target["url"].as_str().filter(|url| !url.starts_with("blob:")).unwrap_or_default();
         let script = format!("(() => {{ {} }})()", self.scope_script(&format!("{} {url}", target["type"])));

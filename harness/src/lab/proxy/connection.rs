@@ -90,7 +90,7 @@ impl Connection {
             }
             state.opened += 1;
             let number = state.opened;
-            state.open.insert(number, Open { route: route.clone(), damage, hot_reload: false });
+            state.open.insert(number, Open { route: route.clone(), damage, hot_reload: false, upgraded: false });
             Self { link: link.clone(), number, route: route.clone(), damage: watched, http: Mutex::default() }
         };
         Ok((connection, dial(route.port).await.map_err(|_| (Reply::Refused, "the service does not listen"))?))
@@ -165,7 +165,9 @@ impl Connection {
             }
             Some(Seen::Exchange(line)) => {
                 self.link.note(format!("#{} {line}", self.number));
-                self.link.state().last_exchange = line;
+                let mut state = self.link.state();
+                state.open.entry(self.number).and_modify(|open| open.upgraded = sniffer.done);
+                state.last_exchange = line;
             }
             _ => {}
         }

@@ -24,7 +24,7 @@ pub(super) struct Sniffer {
     head: Vec<u8>,
     unanswered: Option<String>,
     /// Upgraded, or never HTTP.
-    done: bool,
+    pub done: bool,
 }
 
 impl Sniffer {

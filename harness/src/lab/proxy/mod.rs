@@ -57,6 +57,8 @@ struct Open {
     route: Arc<Route>,
     damage: watch::Sender<Damage>,
     hot_reload: bool,
+    /// It has stopped being HTTP, and so is the app's and not the browser's pool's.
+    upgraded: bool,
 }
 
 #[derive(Default)]
@@ -161,10 +163,12 @@ impl Link {
         count
     }
 
-    /// Resets the device's end of each dead connection. The browser would otherwise load its next
+    /// Resets the device's end of each dead HTTP connection. The browser would otherwise load its next
     /// page over a dead socket from its pool, which no app can prevent.
     pub(crate) fn drop_dead_sockets(&self) {
-        self.damage(None, |damage| damage.reset[0] |= damage.silent.contains(&true));
+        for open in self.state().open.values().filter(|open| !open.upgraded) {
+            open.damage.send_modify(|damage| damage.reset[0] |= damage.silent.contains(&true));
+        }
     }
 
     /// The last HTTP request that was answered, with its status.

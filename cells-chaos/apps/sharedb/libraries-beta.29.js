@@ -1,0 +1,1 @@
+export { Connection } from "sharedb-beta.29/lib/client";

@@ -1,0 +1,1 @@
+export { Connection } from "sharedb-beta.31/lib/client";
