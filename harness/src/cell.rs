@@ -69,11 +69,12 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
     lab::block_on(run)?
 }
 
-/// `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
+/// Without rstest's numbering: `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
 fn cell_name(axis: &str, test: &str, round: Option<String>) -> String {
     let parts = test.split("::").map(|part| {
-        let described = part.strip_prefix("case_").and_then(|case| case.split_once('_'));
-        described.map_or(part, |(_, description)| description)
+        let words: Vec<_> = part.split('_').collect();
+        let number = words.iter().position(|word| word.parse::<u32>().is_ok()).filter(|at| *at == 1 && words.len() > 2);
+        words[number.map_or(0, |at| at + 1)..].join("-")
     });
-    [axis].into_iter().chain(parts).chain(round.as_deref()).collect::<Vec<_>>().join("-").replace('_', "-")
+    [axis.to_owned()].into_iter().chain(parts).chain(round).collect::<Vec<_>>().join("-").to_lowercase()
 }

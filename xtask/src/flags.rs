@@ -32,6 +32,11 @@ xflags::xflags! {
             /// The benchmarks to run; all if not given.
             repeated name: String
         }
+        /// Run the long checks of reliability. Those that have held on this build are not repeated.
+        cmd soak {
+            /// The checks to run; all if not given.
+            repeated name: String
+        }
         /// Used by xtask itself: run a command, and end all that it started once stdin closes.
         cmd keep {
             repeated command: OsString

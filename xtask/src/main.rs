@@ -27,6 +27,7 @@ fn run(command: XtaskCmd) -> Result<i32> {
         XtaskCmd::Chromium(_) => shell::run(Build::debug()?.crosswire().args(["tool", "chromium"])),
         XtaskCmd::Audit(_) => shell::run(Build::debug()?.crosswire().arg("audit")),
         XtaskCmd::Bench(bench) => bench.run(),
+        XtaskCmd::Soak(soak) => soak.run(),
         XtaskCmd::Keep(keep) => shell::keep(&keep.command),
     }
 }

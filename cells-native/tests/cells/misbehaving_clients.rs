@@ -12,16 +12,6 @@ fn lying(awk: &str) -> Result<Client> {
     wrapped(&format!(r#"set -o pipefail; "$@" | while IFS= read -r line; do awk '{awk} 1' <<< "$line"; done"#))
 }
 
-#[track_caller]
-fn assert_fails(outcome: Result<()>, reason: &str) -> Result<()> {
-    let error = outcome.expect_err("the oracle let it pass");
-    if Verdict::of(&error) != Verdict::Fail {
-        return Err(error);
-    }
-    assert!(format!("{error:#}").contains(reason), "it failed for another reason: {error:#}");
-    Ok(())
-}
-
 #[rstest]
 #[case::skips_authentication("/authenticated/ { next }", "handshake")]
 #[case::reports_an_error(
@@ -46,14 +36,14 @@ fn assert_fails(outcome: Result<()>, reason: &str) -> Result<()> {
 #[case::leaves_without_a_word("/exiting/ { next }", "`exiting`")]
 #[case::logs_to_stdout(r#"/room_joined/ { print "joined!" }"#, "Logs belong on stderr")]
 fn in_a_mesh(#[case] awk: &str, #[case] reason: &str) {
-    cell(async |lab| assert_fails(session::mesh(lab, &[Native, lying(awk)?]).await, reason));
+    cell(async |lab| Verdict::Fail.expect(session::mesh(lab, &[Native, lying(awk)?]).await, reason));
 }
 
 #[rstest]
 #[case::crashes("echo out of luck >&2; exit 7", "out of luck")]
 #[case::exits_with_the_wrong_code(r#""$@"; exit 1"#, "should exit with 0")]
 fn as_a_process(#[case] script: &str, #[case] reason: &str) {
-    cell(async |lab| assert_fails(session::mesh(lab, &[Native, wrapped(script)?]).await, reason));
+    cell(async |lab| Verdict::Fail.expect(session::mesh(lab, &[Native, wrapped(script)?]).await, reason));
 }
 
 #[test]
@@ -62,45 +52,49 @@ fn a_silent_client_times_out_with_what_came_instead() {
         lab.fast_forward(std::time::SystemTime::now())?;
         let silent = wrapped(r#"echo '{"event":"connected"}'; exec sleep 1000"#)?;
         let reason = r#"waiting for room_created from A; instead A last printed {"event":"connected"}"#;
-        assert_fails(session::mesh(lab, &[silent, Native]).await, reason)
+        Verdict::Fail.expect(session::mesh(lab, &[silent, Native]).await, reason)
     });
 }
 
 #[test]
 fn a_spoke_names_the_wrong_host() {
     let awk = r#"{ sub(/"host":"/, "\"host\":\"x") }"#;
-    cell(async |lab| assert_fails(session::host_star(lab, &[Native, lying(awk)?]).await, "names the host"));
+    cell(async |lab| Verdict::Fail.expect(session::host_star(lab, &[Native, lying(awk)?]).await, "names the host"));
 }
 
 #[test]
 fn a_crippled_client_hides_its_fallback() {
     let awk = "/fallback_engaged/ { next }";
-    cell(async |lab| assert_fails(session::crippled_ice(lab, &[Native, Native, lying(awk)?]).await, "engaged 0 times"));
+    cell(async |lab| {
+        Verdict::Fail.expect(session::crippled_ice(lab, &[Native, Native, lying(awk)?]).await, "engaged 0 times")
+    });
 }
 
 #[test]
 fn a_v2_client_signals() {
     let awk = r#"/game_starting/ { print "{\"event\":\"signal_sent\",\"to\":\"x\",\"kind\":\"offer\"}" }"#;
-    cell(async |lab| assert_fails(session::v2_floor(lab, &[Native, lying(awk)?]).await, "relay floor"));
+    cell(async |lab| Verdict::Fail.expect(session::v2_floor(lab, &[Native, lying(awk)?]).await, "relay floor"));
 }
 
 #[test]
 fn a_late_joiner_is_replayed_to() {
     let awk = r#"/session_plan/ { print "{\"event\":\"game_data_received\",\"from\":\"x\",\"payload\":1}" }"#;
     cell(async |lab| {
-        assert_fails(session::late_join(lab, &[Native, Native, lying(awk)?]).await, "relayed payloads received")
+        Verdict::Fail.expect(session::late_join(lab, &[Native, Native, lying(awk)?]).await, "relayed payloads received")
     });
 }
 
 #[test]
 fn a_returning_client_has_a_new_id() {
     let awk = r#"/"reconnected"/ { sub(/player_id":"/, "player_id\":\"x") }"#;
-    cell(async |lab| assert_fails(session::reconnect(lab, &[Native, lying(awk)?]).await, "old id"));
+    cell(async |lab| Verdict::Fail.expect(session::reconnect(lab, &[Native, lying(awk)?]).await, "old id"));
 }
 
 #[test]
 fn a_close_is_reported_twice() {
-    cell(async |lab| assert_fails(session::mid_handshake_close(lab, &lying(r#"/"error"/ { print }"#)?).await, "once"));
+    cell(async |lab| {
+        Verdict::Fail.expect(session::mid_handshake_close(lab, &lying(r#"/"error"/ { print }"#)?).await, "once")
+    });
 }
 
 #[test]
@@ -108,6 +102,6 @@ fn a_child_outlives_its_client() {
     cell(async |lab| {
         lab.fast_forward(std::time::SystemTime::now())?;
         let leaky = wrapped(r#"set -m; sleep 1000 >/dev/null 2>&1 & exec "$@""#)?;
-        assert_fails(session::teardown(lab, &leaky, Signal::SIGKILL).await, "outlived")
+        Verdict::Fail.expect(session::teardown(lab, &leaky, Signal::SIGKILL).await, "outlived")
     });
 }

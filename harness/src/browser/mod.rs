@@ -10,7 +10,7 @@ mod site;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use command_fds::{CommandFdExt, FdMapping};
 use headless_chrome::protocol::cdp::{Browser as BrowserDomain, Target};
 use serde_json::json;
@@ -18,7 +18,6 @@ use serde_json::json;
 pub(crate) use self::cdp::{Event, Session};
 pub(crate) use self::page::{Page, Thrown, evaluate};
 pub(crate) use self::site::{serve_blank_page, serve_folder};
-use crate::journal::Verdict;
 use crate::lab::{Host, Lab, Process};
 use crate::tools::Tool;
 
@@ -80,24 +79,18 @@ impl Browser {
             FdMapping { parent_fd: browser_reads.into(), child_fd: 3 },
             FdMapping { parent_fd: browser_writes.into(), child_fd: 4 },
         ])?;
-        let spawn = lab.process(&format!("{name}-chromium"), command).on(&launch.host).quiet().vital(Verdict::Error);
+        let spawn = lab.process(&format!("{name}-chromium"), command).on(&launch.host).quiet().tool(Tool::Chromium);
         let browser =
             Self { process: spawn.start()?, session: Session::connect(we_write.into(), we_read.into())?, profile };
 
-        let version = async {
+        let answer = async {
             match browser.session.call::<BrowserDomain::GetVersion>(json!(null)).await {
                 Ok(version) => Ok(version.product),
-                Err(_) => Err(anyhow::anyhow!(
-                    "it ended with {}{}",
-                    browser.process.exited().await,
-                    browser.process.last_words()
-                )),
+                // It has closed the pipe. Its exit raises the alarm, with its last words.
+                Err(_) => std::future::pending().await,
             }
         };
-        let product = lab.wait_for("Chromium to start", PATIENCE, version).await;
-        let product = product.context(
-            "Chromium did not start. Name one that does in CROSSWIRE_CHROMIUM, or unset that to use the pinned one",
-        )?;
+        let product = lab.wait_for("Chromium to start", PATIENCE, answer).await?;
         let version = product.rsplit('/').next().unwrap_or_default().to_owned();
         lab.record(|result| result.tools.insert(Tool::Chromium.name().into(), version));
         Ok(browser)

@@ -83,7 +83,11 @@ pub(super) mod tests {
     #[test]
     fn a_seed_means_the_same_steps_in_every_release() {
         let story: Vec<_> = draw(7, 8, &cast(), &BTreeMap::new()).iter().map(Step::to_string).collect();
-        assert_eq!(story.join("; "), "PINNED");
+        assert_eq!(
+            story.join("; "),
+            "B is hidden; A acts (step 2); A acts (step 3); A acts (step 4); A is hidden and gets pagehide; \
+             sync becomes unreachable; A crashes; B's sockets go half-open"
+        );
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The `crosswire` command: its arguments, and which code each subcommand runs.
 
 mod chaos;
+#[cfg(feature = "webrtc")]
+mod matrix;
 mod runner;
 
 use std::ffi::OsString;
@@ -24,6 +26,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a suite of native peers and browsers against each other.
+    #[cfg(feature = "webrtc")]
+    Matrix(matrix::Matrix),
     /// Break a web app the way phones do, and see whether its devices still agree.
     Chaos(chaos::Chaos),
     /// Run the steps of a replay file again.
@@ -48,6 +53,13 @@ enum Command {
     /// One chaos run, inside its lab.
     #[command(hide = true)]
     ChaosCell,
+    /// One cell of the matrix, inside its lab.
+    #[cfg(feature = "webrtc")]
+    #[command(hide = true)]
+    MatrixCell,
+    /// For xtask: install a folder's npm packages.
+    #[command(hide = true)]
+    NpmInstall { folder: PathBuf },
     /// For xtask: empty the output folder before the tests.
     #[command(hide = true)]
     Begin { out: PathBuf },
@@ -85,6 +97,11 @@ impl Usage {
 
 fn run(command: Command) -> Result<i32> {
     match command {
+        #[cfg(feature = "webrtc")]
+        Command::Matrix(matrix) => lab::block_on(matrix.run())?,
+        #[cfg(feature = "webrtc")]
+        Command::MatrixCell => matrix::perform(),
+        Command::NpmInstall { folder } => crate::tools::npm_install(&folder).map(|()| 0),
         Command::Chaos(chaos) => lab::block_on(chaos.run())?,
         Command::Replay(replay) => lab::block_on(replay.run())?,
         Command::ChaosCell => crate::chaos::batch::perform(),

@@ -35,6 +35,19 @@ impl Verdict {
         error.downcast_ref::<Stop>().map_or(Self::Error, |stop| stop.verdict)
     }
 
+    /// For a cell that shows an oracle at work: succeeds only if `outcome` has this verdict, for a
+    /// reason that contains `reason`.
+    pub fn expect(self, outcome: anyhow::Result<()>, reason: &str) -> anyhow::Result<()> {
+        match outcome {
+            Err(error) if Self::of(&error) != self => Err(error),
+            Err(error) if format!("{error:#}").contains(reason) => Ok(()),
+            Err(error) => {
+                Err(Self::Fail.because(format!("expected `{self}` with {reason:?}, but the reason was: {error:#}")))
+            }
+            Ok(()) => Err(Self::Fail.because(format!("expected `{self}` with {reason:?}, but it passed"))),
+        }
+    }
+
     /// An error that ends a cell with this verdict.
     pub fn because(self, reason: impl fmt::Display) -> anyhow::Error {
         Stop { verdict: self, reason: reason.to_string() }.into()

@@ -204,7 +204,7 @@ impl Lab {
         let layer = self.folder("layer")?;
         let overlaid = match self.is_portable() || layer.starts_with(folder) {
             true => Err(anyhow::anyhow!("there is no room for an overlay")),
-            false => namespaces::overlay(folder, &layer),
+            false => namespaces::overlay(folder, &layer, &self.0.briefing.evidence),
         };
         let Err(error) = overlaid else { return Ok(folder.to_owned()) };
         self.note("lab", format!("working on a copy of {}: {error:#}", folder.display()));

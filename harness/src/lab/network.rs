@@ -120,11 +120,25 @@ impl Lab {
         Ok(output)
     }
 
+    fn port_claim(&self, port: u16) -> io::Result<File> {
+        File::create(self.0.briefing.scratch_root.join(format!("port-{port}")))
+    }
+
+    /// Portable labs share one loopback. This waits until no other of them uses any of `ports`.
+    pub(crate) async fn await_ports(&self, ports: std::collections::BTreeSet<u16>) -> Result<()> {
+        for port in ports.into_iter().filter(|_| self.is_portable()) {
+            let claim = self.port_claim(port)?;
+            let claim = tokio::task::spawn_blocking(move || claim.lock().map(|()| claim)).await??;
+            self.0.port_claims.lock().expect("no holder panics").push(claim);
+        }
+        Ok(())
+    }
+
     /// A TCP port that no other lab, and no outgoing connection, will take.
     pub fn free_port(&self) -> Result<u16> {
         // Below the ranges from which systems pick ports by themselves.
         for port in 20_000..30_000 {
-            let claim = File::create(self.0.briefing.scratch_root.join(format!("port-{port}")))?;
+            let claim = self.port_claim(port)?;
             if claim.try_lock().is_ok()
                 && std::net::TcpStream::connect(SocketAddr::from((Ipv4Addr::LOCALHOST, port))).is_err()
             {

@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, watch};
 use super::launch::BRIEFING_VARIABLE;
 use super::{Host, Lab, namespaces};
 use crate::journal::{Verdict, excerpt, one_line};
+use crate::tools::Tool;
 
 /// The longest line that a member may print.
 pub(crate) const LINE_LIMIT: usize = 4 << 20;
@@ -29,6 +30,7 @@ pub struct Spawn {
     command: Command,
     host: Host,
     vital: Option<Verdict>,
+    remedy: String,
     talks: bool,
     quiet: bool,
     clocked: bool,
@@ -64,6 +66,7 @@ impl Lab {
             command,
             host: Host::default(),
             vital: None,
+            remedy: String::new(),
             talks: false,
             quiet: false,
             clocked: true,
@@ -81,6 +84,11 @@ impl Spawn {
     /// If it exits unbidden, every wait in the lab ends at once with `verdict`.
     pub fn vital(self, verdict: Verdict) -> Self {
         Self { vital: Some(verdict), ..self }
+    }
+
+    /// Marks it as a vital tool, whose exit is an error that tells how to get another build.
+    pub(crate) fn tool(self, tool: Tool) -> Self {
+        Self { vital: Some(Verdict::Error), remedy: format!("\n{}", tool.remedy()), ..self }
     }
 
     /// Connects its stdin and stdout to [`Process::tell`] and [`Process::lines`].
@@ -105,7 +113,7 @@ impl Spawn {
 
     /// Starts it.
     pub fn start(self) -> Result<Process> {
-        let Self { lab, name, mut command, host, vital, talks, quiet, clocked, privileged } = self;
+        let Self { lab, name, mut command, host, vital, remedy, talks, quiet, clocked, privileged } = self;
         command.env_remove(BRIEFING_VARIABLE).env("TMPDIR", lab.temporary_files()).process_group(0);
         command.stdin(if talks { Stdio::piped() } else { Stdio::null() }).stdout(Stdio::piped()).stderr(Stdio::piped());
         if clocked {
@@ -155,7 +163,7 @@ impl Spawn {
                 lab.note(&name, format!("ended with {status}"));
             }
             if let Some(verdict) = *shared.vital.lock().expect("no holder panics") {
-                lab.alarm(verdict, format!("{name} ended with {status}{}", shared.last_words()));
+                lab.alarm(verdict, format!("{name} ended with {status}{}{remedy}", shared.last_words()));
             }
             exited.send_replace(Some(status));
         });

@@ -165,7 +165,7 @@ pub async fn half_open_seat(lab: &Lab, [stayer, silent, newcomer]: &[Client; 3])
 pub async fn mid_handshake_close(lab: &Lab, client: &Client) -> Result<()> {
     let stub = Host::default().listen(SocketAddr::new(lab.address(), 0))?;
     let mut room = Room::open(lab, Topology::Mesh, 2)?;
-    room.add_at(client, &[], stub.local_addr()?, None).await?;
+    room.add_at(client, &[], lab.host().await?, stub.local_addr()?, None).await?;
     room.seat([0]).await?;
     let close_early = async {
         let mut socket = tokio_tungstenite::accept_async(stub.accept().await?.0).await?;

@@ -3,6 +3,7 @@
 //! Each scenario takes the lab and its clients, and fails if any promise of the session is broken.
 //! [`Room`] is what they are written with.
 
+pub(crate) mod cases;
 mod client;
 mod comings_and_goings;
 mod contract;

@@ -20,7 +20,7 @@ use crate::tools::Tool;
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
 
 /// Who sits in a seat.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Client {
     /// The reference client on the `webrtc` crate.
     Native,
@@ -81,22 +81,25 @@ impl Room {
 
     /// Prepares a member on a host of its own, with these contract flags besides the room's.
     pub async fn add(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
-        self.add_at(client, flags, SocketAddr::new(self.lab.address(), self.server.port), None).await
+        self.add_at(client, flags, self.lab.host().await?, SocketAddr::new(self.lab.address(), self.server.port), None)
+            .await
     }
 
     /// Like [`Room::add`], with a [`Link`] between the member and the server.
     pub async fn add_linked(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
         let route = Route { service: "server".into(), port: self.server.port, ..Route::default() };
         let link = Link::new(&self.lab, &name_of(self.members.len()), 0, &[route], Default::default());
-        let address =
-            link.forward(Host::default().listen(SocketAddr::new(self.lab.address(), 0))?, self.server.port)?;
-        self.add_at(client, flags, address, Some(link)).await
+        // On the member's own host, so that a reset reaches it even when it is offline.
+        let host = self.lab.host().await?;
+        let address = link.forward(host.listen(SocketAddr::new(host.address(), 0))?, self.server.port)?;
+        self.add_at(client, flags, host, address, Some(link)).await
     }
 
     pub(super) async fn add_at(
         &mut self,
         client: &Client,
         flags: &[&str],
+        host: Host,
         server: SocketAddr,
         link: Option<Link>,
     ) -> Result<usize> {
@@ -134,15 +137,7 @@ impl Room {
 
         let said = Transcript::new(name, flags);
         let may_exit = flags.contains(&"--leave-on-game-start");
-        self.members.push(Member {
-            said,
-            client: client.clone(),
-            host: self.lab.host().await?,
-            link,
-            command,
-            process: None,
-            may_exit,
-        });
+        self.members.push(Member { said, client: client.clone(), host, link, command, process: None, may_exit });
         // A reference client warms up now, and is told the room's code later.
         if !matches!(client, Client::Program(_)) {
             self.spawn(index, "-")?;

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
-use crate::journal::Verdict;
 use crate::lab::{Lab, Process};
 use crate::tools::Tool;
 
@@ -37,7 +36,7 @@ impl Server {
         command.env("SIGNAL_FISH_CONFIG_JSON", config.to_string()).env("SIGNAL_FISH__PORT", port.to_string());
         // It would merge a `config.json` from the working folder.
         command.current_dir(lab.folder("server")?);
-        let process = lab.process("server", command).quiet().vital(Verdict::Error).start().context(REMEDY)?;
+        let process = lab.process("server", command).quiet().tool(Tool::SignalFish).start()?;
         Ok(Self { port, _process: process })
     }
 
@@ -46,8 +45,6 @@ impl Server {
             lab.until_listening(self.port).await;
             Ok(())
         };
-        lab.wait_for("the server to listen", Duration::from_secs(30), listening).await.context(REMEDY)
+        lab.wait_for("the server to listen", Duration::from_secs(30), listening).await
     }
 }
-
-const REMEDY: &str = "signal-fish-server did not start. Name a build that does in CROSSWIRE_SIGNAL_FISH, or unset that to use the pinned one";

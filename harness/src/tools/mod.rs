@@ -88,17 +88,23 @@ impl Tool {
         }
     }
 
+    /// What to do if the tool does not work.
+    pub(crate) fn remedy(self) -> String {
+        let name = self.name();
+        match self.variable() {
+            Some(variable) => {
+                format!("Name a build of {name} that works in {variable}, or unset that to use the pinned one")
+            }
+            None => format!("Put a build of {name} that works on PATH"),
+        }
+    }
+
     /// The user's own build, the machine's where any will do, or an intact copy in the cache.
     pub(crate) fn find(self) -> Result<Option<Program>> {
         if let Some(variable) = self.variable()
             && let Some(named) = std::env::var_os(variable).filter(|value| !value.is_empty())
         {
-            let remedy = || {
-                let name = self.name();
-                format!(
-                    "{variable} names {named:?}, which does not run; correct it, or unset it to use the pinned {name}"
-                )
-            };
+            let remedy = || format!("{variable} names {named:?}, which does not run. {}", self.remedy());
             let path = std::path::absolute(which::which(&named).with_context(remedy)?)?;
             return Ok(Some(Program {
                 path,

@@ -30,6 +30,15 @@ function preparePage(device, loadHooks) {
   addEventListener("error", ({ target }) => target instanceof HTMLScriptElement && report("script failed"), true);
   if (!location.protocol.startsWith("http")) return;
 
+  // A freeze closes Vite's hot-reload socket too, and Vite would then reload the page and heal its bugs.
+  window.WebSocket = new Proxy(WebSocket, {
+    construct(original, parameters, subclass) {
+      const socket = Reflect.construct(original, parameters, subclass);
+      if (String(parameters[1]) === "vite-hmr") socket.addEventListener("close", (/** @type {Event} */ event) => event.stopImmediatePropagation());
+      return socket;
+    },
+  });
+
   /** @type {Hooks} */
   let hooks = {};
   /** @type {unknown} */

@@ -40,6 +40,7 @@ pub(super) fn routes(config: &Config) -> Vec<Route> {
 impl Services {
     /// Starts each once the one before it listens.
     pub async fn start(lab: &Lab, config: &Config) -> Result<Self> {
+        lab.await_ports(config.services.iter().map(|service| service.port).collect()).await?;
         let may_write = config.services.iter().any(|service| service.folder.is_none());
         let base = if may_write { lab.disposable(config.folder())? } else { config.folder().to_owned() };
         let mut services = Self { lab: lab.clone(), base, running: Vec::new() };

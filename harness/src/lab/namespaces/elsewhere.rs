@@ -22,6 +22,6 @@ pub fn enter_network(_network: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn overlay(_folder: &Path, _scratch: &Path) -> Result<()> {
+pub fn overlay(_folder: &Path, _layer: &Path, _evidence: &Path) -> Result<()> {
     Err(io::Error::from(io::ErrorKind::Unsupported).into())
 }

@@ -132,13 +132,16 @@ pub fn enter_network(network: &File) -> io::Result<()> {
 }
 
 /// Covers `folder` with a layer that takes all writes, and vanishes with the lab.
-pub fn overlay(folder: &Path, layer: &Path) -> Result<()> {
+/// Writes to `evidence`, which may lie inside it, still reach the disk.
+pub fn overlay(folder: &Path, layer: &Path, evidence: &Path) -> Result<()> {
     let (upper, work) = (layer.join("upper"), layer.join("work"));
     fs::create_dir_all(&upper)?;
     fs::create_dir_all(&work)?;
     // By descriptor, because the option string has no way to quote a comma in a path.
-    let handles = [File::open(folder)?, File::open(upper)?, File::open(work)?];
-    let [lower, upper, work] = handles.each_ref().map(|handle| format!("/proc/self/fd/{}", handle.as_raw_fd()));
+    let handles = [File::open(folder)?, File::open(upper)?, File::open(work)?, File::open(evidence)?];
+    let [lower, upper, work, real_evidence] =
+        handles.each_ref().map(|handle| format!("/proc/self/fd/{}", handle.as_raw_fd()));
     let options = format!("userxattr,lowerdir={lower},upperdir={upper},workdir={work}");
-    Ok(mount(Some("overlay"), folder, Some("overlay"), MsFlags::empty(), Some(options.as_str()))?)
+    mount(Some("overlay"), folder, Some("overlay"), MsFlags::empty(), Some(options.as_str()))?;
+    Ok(mount(Some(real_evidence.as_str()), evidence, None::<&str>, MsFlags::MS_BIND, None::<&str>)?)
 }

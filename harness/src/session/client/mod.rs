@@ -92,6 +92,7 @@ struct Room {
     started: bool,
     joined_late: bool,
     plan_owed: bool,
+    on_relay: bool,
     relayed: bool,
     relays_from: BTreeSet<String>,
 }
@@ -141,6 +142,7 @@ impl Client {
             Input::Frame(frame) => self.on_frame(&frame),
             Input::Closed(reason) => self.on_lost(reason),
             Input::Engine(event) => self.pairs.on_engine(event, &mut self.out),
+            Input::Probe(text) if self.room.on_relay => self.out.send("GameData", json!({ "data": text })),
             Input::Probe(text) => self.pairs.probe(&text, &mut self.out),
             Input::Release => self.released = true,
             // Only here, so that input which was queued while the process was stopped comes first.
@@ -323,6 +325,7 @@ impl Client {
             }
             Incoming::SessionPlan(mut planned) => {
                 (room.plan_owed, planned.plan.ice_servers_count) = (false, planned.ice_servers.len());
+                room.on_relay = planned.plan.transport == "relay";
                 out.emit(Event::SessionPlan(planned.plan.clone()));
                 if !self.flags.leave_on_game_start {
                     self.pairs.on_plan(own_id, planned, self.now, out);

@@ -76,7 +76,8 @@ pub unsafe extern "C" fn ppoll(files: Opaque, count: u64, timeout: *const Time, 
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn poll(files: Opaque, count: u64, timeout: i32) -> i32 {
-    ppoll(files, count, if timeout < 0 { null() } else { &millis(timeout) }, null())
+    let delay = millis(timeout.max(0));
+    ppoll(files, count, if timeout < 0 { null() } else { &delay }, null())
 }
 
 /// What `poll` becomes under `_FORTIFY_SOURCE`.
@@ -86,13 +87,21 @@ pub unsafe extern "C" fn __poll_chk(files: Opaque, count: u64, timeout: i32, _si
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn epoll_pwait(epoll: i32, events: Opaque, room: i32, timeout: i32, mask: *const [u64; 16]) -> i32 {
+pub unsafe extern "C" fn epoll_pwait(
+    epoll: i32,
+    events: Opaque,
+    room: i32,
+    timeout: i32,
+    mask: *const [u64; 16],
+) -> i32 {
     let epoll_pwait = original!(epoll_pwait: fn(i32, Opaque, i32, i32, Option<&[u64; 16]>) -> i32);
     if timeout <= 0 || page().is_none() {
         return epoll_pwait(epoll, events, room, timeout, mask.as_ref());
     }
     // epoll is never restarted after a signal, so it needs no time-out at all.
-    let wait = |time: *const Time| epoll_pwait(epoll, events, room, -((*time).seconds.signum() as i32), admitting_wake(mask).as_ref());
+    let wait = |time: *const Time| {
+        epoll_pwait(epoll, events, room, -((*time).seconds.signum() as i32), admitting_wake(mask).as_ref())
+    };
     match timed(Timeout::After(millis(timeout)), wait) {
         (result, true) if was_interrupted(result) => 0,
         (result, _) => result,
@@ -105,10 +114,19 @@ pub unsafe extern "C" fn epoll_wait(epoll: i32, events: Opaque, room: i32, timeo
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn pselect(count: i32, read: Opaque, write: Opaque, except: Opaque, timeout: *const Time, mask: *const [u64; 16]) -> i32 {
+pub unsafe extern "C" fn pselect(
+    count: i32,
+    read: Opaque,
+    write: Opaque,
+    except: Opaque,
+    timeout: *const Time,
+    mask: *const [u64; 16],
+) -> i32 {
     let pselect = original!(pselect: fn(i32, Opaque, Opaque, Opaque, *const Time, Option<&[u64; 16]>) -> i32);
     let Some(&delay) = timeout.as_ref() else { return pselect(count, read, write, except, null(), mask.as_ref()) };
-    match timed(Timeout::After(delay), |timeout| pselect(count, read, write, except, timeout, admitting_wake(mask).as_ref())) {
+    match timed(Timeout::After(delay), |timeout| {
+        pselect(count, read, write, except, timeout, admitting_wake(mask).as_ref())
+    }) {
         // Once more, because only a call that completes clears the sets.
         (result, true) if was_interrupted(result) => pselect(count, read, write, except, &Time::ZERO, None),
         (result, _) => result,
@@ -118,7 +136,8 @@ pub unsafe extern "C" fn pselect(count: i32, read: Opaque, write: Opaque, except
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn select(count: i32, read: Opaque, write: Opaque, except: Opaque, timeout: *mut Time) -> i32 {
     let Some(timeout) = timeout.as_mut() else { return pselect(count, read, write, except, null(), null()) };
-    let delay = Time { seconds: timeout.seconds + timeout.fraction / 1_000_000, fraction: timeout.fraction % 1_000_000 * 1000 };
+    let delay =
+        Time { seconds: timeout.seconds + timeout.fraction / 1_000_000, fraction: timeout.fraction % 1_000_000 * 1000 };
     let started = monotonic();
     let result = pselect(count, read, write, except, &delay, null());
     *timeout = Time::from_nanos(delay.nanos().saturating_sub(monotonic() - started));

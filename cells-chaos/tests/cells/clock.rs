@@ -1,0 +1,125 @@
+//! What follows the shared clock, and what happens when something does not.
+
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use crosswire::chaos::{self, Leave, Plan, Scenario};
+use crosswire::lab::Lab;
+use crosswire::tools::Tool;
+use crosswire::{Result, Verdict, cell};
+use rstest::rstest;
+
+use crate::actions::{probe, seen, start};
+use crate::{config, varied};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Checks that `command`, which waits for an hour in all and prints how long that took, agrees with the lab.
+async fn waits_an_hour(lab: &Lab, command: Command) -> Result<()> {
+    lab.require_namespaces("the shared clock")?;
+    lab.fast_forward(SystemTime::now())?;
+    assert!(lab.clock().is_shared(), "the program was taken off the clock");
+    let mut process = lab.process("program", command).talking().start()?;
+    let said = lab.within(HOUR * 2, process.lines().recv()).await?.flatten();
+    assert!(
+        said.as_ref().is_some_and(|seconds| (3600..3610).contains(&seconds.parse().unwrap_or(0))),
+        "{said:?}{}",
+        process.last_words()
+    );
+    assert!((HOUR..HOUR + Duration::from_secs(10)).contains(&lab.clock().now()));
+    Ok(())
+}
+
+#[test]
+fn node_follows() {
+    const SCRIPT: &str = "const began = Date.now();
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1800e3);
+        setTimeout(() => console.log(String(Math.floor((Date.now() - began) / 1000))), 1800e3)";
+    cell(async |lab| {
+        let mut node = lab.tool(Tool::Node)?.command();
+        node.args(["-e", SCRIPT]);
+        waits_an_hour(lab, node).await
+    });
+}
+
+#[test]
+fn python_follows() {
+    const SCRIPT: &str = "import asyncio, select, socket, threading, time
+began = time.time()
+time.sleep(720)
+threading.Event().wait(720)
+select.select([], [], [], 720)
+asyncio.run(asyncio.sleep(720))
+quiet, other = socket.socketpair()
+quiet.settimeout(720)
+try: quiet.recv(1)
+except OSError: print(int(time.time() - began))";
+    cell(async |lab| {
+        if Command::new("python3").arg("--version").output().is_err() {
+            return Err(Verdict::Unsupported.because("there is no python3 on PATH"));
+        }
+        let mut python = Command::new("python3");
+        python.args(["-c", SCRIPT]);
+        waits_an_hour(lab, python).await
+    });
+}
+
+/// Page-only fake clocks miss each of these.
+#[rstest]
+#[case::the_network_process("socket.close(); new Promise((done) => (socket.onclose = done))", 60)]
+#[case::an_abort_signal("new Promise((done) => (AbortSignal.timeout(20e3).onabort = done))", 20)]
+#[case::a_busy_loop("for (const end = Date.now() + 50; Date.now() < end; ); Promise.resolve()", 0)]
+fn chromium_follows(#[case] wait: &str, #[case] seconds: u64) {
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        let mut app = start(lab, &probe()).await?;
+        app.device("A")?.half_open();
+        app.device("A")?
+            .evaluate(&format!("began = Date.now(); {wait}.then(() => (took = Date.now() - began)); 0"))
+            .await?;
+        lab.clock().sleep(Duration::from_secs(70)).await;
+        assert_eq!(seen(lab, &mut app, "A", "Math.floor(took / 1000)").await?, seconds);
+        assert!(lab.clock().is_shared());
+        Ok(())
+    });
+}
+
+/// The relay runs as the child of a C program that keeps its own time in some way.
+#[rstest]
+#[case::a_static_binary("-static", "wait(0)", "none")]
+#[case::a_static_binary_in_a_broken_app("-static", "wait(0)", "pagehide")]
+#[case::a_wait_that_bypasses_libc("-O0", "syscall(SYS_nanosleep, (long[]){999, 0}, 0)", "none")]
+#[case::a_kernel_timer("-O0", "alarm(999); wait(0)", "none")]
+fn real_time_takes_over_from(#[case] flag: &str, #[case] idle: &str, #[case] bug: &str) {
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        let (source, program) = (lab.folder("c")?.join("own-time.c"), lab.folder("c")?.join("own-time"));
+        let headers = "#include <sys/syscall.h>\n#include <sys/wait.h>\n#include <unistd.h>";
+        std::fs::write(
+            &source,
+            format!("{headers}\nint main(int n, char **v) {{ if (!fork()) execv(v[1], v + 1); {idle}; }}"),
+        )?;
+        assert!(Command::new("cc").arg(flag).arg(source).arg("-o").arg(&program).status()?.success());
+        let mut config = varied(config("apps/cards/crosswire.toml"), "?", &format!("?bug={bug}&"));
+        config.services[0].command.insert(0, program.display().to_string());
+
+        let steps =
+            vec![chaos::Step::Pagehide { device: "B".into() }, chaos::Step::Act { device: "A".into(), step: 1 }];
+        let plan = Plan { settle: Some(Duration::from_secs(2)), ..Plan::new(1, Scenario::Steps(steps)) };
+        let outcome = chaos::run(lab, &config, &plan).await;
+        // On the shared clock, whatever this says is void, and the cell starts again.
+        assert!(!lab.clock().is_shared());
+        if bug == "none" { outcome } else { Verdict::Fail.expect(outcome, "the states differ") }
+    });
+}
+
+#[test]
+fn a_service_may_stay_on_real_time() {
+    let mut config = config("apps/cards/mailbox.toml");
+    config.services[0].clock = false;
+    cell(async |lab| {
+        crate::run(lab, &config, Plan::new(1, Scenario::Away(Some(Leave::Close)))).await?;
+        assert!(lab.clock().is_shared());
+        Ok(())
+    });
+}

@@ -1,0 +1,1 @@
+postMessage([Math.random(), crypto.randomUUID()].join());

@@ -1,0 +1,102 @@
+//! The `crosswire` command, run as users run it.
+
+mod audit;
+mod cache;
+mod chaos_mistakes;
+mod kills;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// A folder to work in, with its own temporary files, so that no other test's audit looks into it.
+struct Place(tempfile::TempDir);
+
+struct Ran {
+    code: i32,
+    /// Stdout, then stderr.
+    said: String,
+}
+
+impl Place {
+    fn new() -> Self {
+        let place = Self(tempfile::Builder::new().prefix("é ").tempdir().unwrap());
+        std::fs::create_dir_all(place.path().join("work")).unwrap();
+        place
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path().join("work").join(name), contents).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path().join("work").join(name)).unwrap()
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = crosswire::lab::own_command().unwrap();
+        command.args(arguments.split(' ')).current_dir(self.path().join("work")).env("TMPDIR", self.path());
+        command.env_remove("CROSSWIRE_RUN").env_remove("NEXTEST_RUN_ID");
+        command
+    }
+
+    fn run(&self, arguments: &str) -> Ran {
+        run(&mut self.command(arguments))
+    }
+}
+
+fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        said: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    fn expect(&self, code: i32, parts: &[&str]) {
+        assert!(
+            self.code == code && parts.iter().all(|part| self.said.contains(part)),
+            "expected exit {code} with {parts:?}, got {}:\n{}",
+            self.code,
+            self.said
+        );
+    }
+}
+
+/// For what no event tells a test of, such as another process's children.
+fn eventually(limit: Duration, condition: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !condition() && started.elapsed() < limit {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    condition()
+}
+
+const CONFIG: &str = r#"version = 1
+[[service]]
+name = "site"
+static = "."
+port = 8080
+[app]
+url = "http://localhost:8080/"
+settle = "2s"
+"#;
+
+/// Two pages that agree from the start, and on which acting has an effect that wears off.
+const HOOKS: &str = "let until = 0;\nexport function act() { until = Date.now() + 1000; }\nexport function state() { return Date.now() < until; }\n";
+
+impl Place {
+    fn with_app() -> Self {
+        let place = Self::new();
+        place.write("crosswire.toml", CONFIG);
+        place.write("hooks.js", HOOKS);
+        place.write("index.html", "<!doctype html><title>App</title>");
+        place
+    }
+}

@@ -1,0 +1,187 @@
+//! The shared clock: how fast it is, and whether it can be trusted.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Rig, count, median, millis, under_load};
+use crate::shell::workspace;
+
+const RELAY: &str = "cards/crosswire.toml";
+const MAILBOX: &str = "cards/mailbox.toml";
+const YJS: &str = "yjs/crosswire.toml";
+const SHAREDB: &str = "sharedb/crosswire.toml";
+const NOTES: &str = "notes/crosswire.toml";
+const PEERJS: &str = "peerjs/crosswire.toml";
+
+/// The path of an example's config, or of a copy with `old` replaced by `new` that uses the example's files.
+fn config(rig: &Rig, example: &str, change: Option<(&str, &str)>) -> Result<String> {
+    let file = workspace().join("cells-chaos/apps").join(example);
+    let folder = file.with_file_name("");
+    if folder.join("package-lock.json").exists() {
+        rig.install_packages(&folder)?;
+    }
+    let Some((old, new)) = change else { return Ok(file.display().to_string()) };
+    let text = std::fs::read_to_string(&file)?.replace(old, new).replace("hooks = \"hooks.js\"", "");
+    let text = text
+        .replace("\"public\"", &json!(folder.join("public")).to_string())
+        .replace("\ncommand =", &format!("\ncwd = {}\ncommand =", json!(folder)));
+    let copy = rig.folder.join("configs").join(format!("{example}-{new}.toml").replace(['/', '?', '&'], "-"));
+    std::fs::create_dir_all(rig.folder.join("configs"))?;
+    std::fs::write(&copy, text.replace("[app]", &format!("[app]\nhooks = {}", json!(folder.join("hooks.js")))))?;
+    Ok(copy.display().to_string())
+}
+
+fn buggy(rig: &Rig, example: &str, bug: &str) -> Result<String> {
+    config(rig, example, Some(("/?", &format!("/?bug={bug}&"))))
+}
+
+pub fn half_open(rig: &mut Rig) -> Result<()> {
+    let (config, replay) =
+        (config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?, rig.folder.join("half-open.json"));
+    let steps = json!([{ "do": "half-open", "device": "A" }, { "do": "act", "device": "B", "step": 1 }]);
+    std::fs::write(
+        &replay,
+        json!({ "version": 1, "seed": 1, "start": "2027-01-01T00:00:00Z", "settle": "100s", "steps": steps })
+            .to_string(),
+    )?;
+    let recovery = |flags: &[&str]| {
+        let (cells, _) =
+            rig.crosswire("half-open", &[&["replay", &replay.to_string_lossy(), "--config", &config], flags].concat())?;
+        ensure!(count(&cells, "pass") == 1, "the run did not pass: {cells:?}");
+        Ok(millis(&cells[0], "agreed_wall_ms"))
+    };
+    let (real, fast) = (recovery(&["--real-time"])?, median((0..9).map(|_| recovery(&[])).collect::<Result<_>>()?));
+    rig.ratio("y-websocket 2.0.4, from half-open to agreement, against real time", real, fast, 100.0);
+    Ok(())
+}
+
+pub fn batches(rig: &mut Rig) -> Result<()> {
+    for example in [RELAY, MAILBOX, YJS, SHAREDB, NOTES] {
+        let (cells, time) =
+            rig.crosswire("batch", &["chaos", "--runs", "20", "--config", &config(rig, example, None)?])?;
+        ensure!(
+            count(&cells, "pass") == 20,
+            "not every run of {example} passed; see {}",
+            rig.folder.join("batch").display()
+        );
+        let app_time: Duration = cells.iter().map(|cell| millis(cell, "app_ms")).sum();
+        rig.ratio(&format!("20 runs of {example}, whole command, against their app time"), app_time, time, 50.0);
+    }
+    Ok(())
+}
+
+pub fn same_verdicts(rig: &mut Rig) -> Result<()> {
+    let away = ["--leave", "half-open", "--settle", "45s"];
+    let mut groups: Vec<(String, &[&str])> = Vec::new();
+    for example in [RELAY, MAILBOX, YJS, SHAREDB, NOTES, PEERJS] {
+        groups.push((config(rig, example, None)?, &[]));
+    }
+    groups.extend([
+        (buggy(rig, RELAY, "lost-move")?, &[][..]),
+        (buggy(rig, RELAY, "pagehide")?, &[]),
+        (buggy(rig, MAILBOX, "no-liveness")?, &away),
+    ]);
+    groups.push((config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?, &away));
+
+    let verdicts = |index: usize, (config, flags): &(String, &[&str]), clock: &[&str]| -> Result<Vec<Value>> {
+        let arguments = [&["chaos", "--runs", "3", "--no-shrink", "--config", config], *flags, clock].concat();
+        let (cells, _) = rig.crosswire(&format!("verdicts-{index}-{}", clock.len()), &arguments)?;
+        Ok(cells.iter().map(|cell| cell["verdict"].clone()).collect())
+    };
+    // The real-time runs mostly wait, so they overlap. Staggered, because starting a browser does not.
+    let real: Vec<_> = std::thread::scope(|scope| {
+        let start = |(index, group)| {
+            std::thread::sleep(Duration::from_secs(8));
+            scope.spawn(move || verdicts(index, group, &["--real-time", "--jobs", "3"]))
+        };
+        let running: Vec<_> = groups.iter().enumerate().map(start).collect();
+        running.into_iter().map(|run| run.join().expect("a run does not panic")).collect::<Result<_>>()
+    })?;
+    let fast: Vec<_> =
+        groups.iter().enumerate().map(|(index, group)| verdicts(index, group, &[])).collect::<Result<_>>()?;
+
+    let pairs: Vec<_> = real.concat().into_iter().zip(fast.concat()).collect();
+    let same = |verdict: &str| pairs.iter().filter(|(real, fast)| real == verdict && fast == verdict).count();
+    let (passes, failures) = (same("pass"), same("fail"));
+    let line = format!(
+        "fast and real time agree on {} of {} runs: {passes} pass, {failures} fail",
+        passes + failures,
+        pairs.len()
+    );
+    rig.report(passes + failures == pairs.len() && failures > 0, line);
+    Ok(())
+}
+
+pub fn many_seeds(rig: &mut Rig) -> Result<()> {
+    let config = config(rig, RELAY, None)?;
+    let passes = |first: &str| {
+        anyhow::Ok(count(
+            &rig.crosswire(
+                &format!("seeds-{first}"),
+                &["chaos", "--seed", first, "--runs", "250", "--no-shrink", "--config", &config],
+            )?
+            .0,
+            "pass",
+        ))
+    };
+    let (idle, loaded) = (passes("1")?, under_load(|| passes("251"))?);
+    rig.report(
+        idle + loaded == 500,
+        format!("the healthy game passes {idle} of 250 seeds when idle, and {loaded} of 250 with every core busy"),
+    );
+    Ok(())
+}
+
+pub fn replays(rig: &mut Rig) -> Result<()> {
+    let config = config(rig, YJS, None)?;
+    let (first, _) = rig.crosswire("original", &["chaos", "--seed", "11", "--config", &config])?;
+    let file = rig.folder.join("original").join(first[0]["replay"].as_str().context("the run left no replay file")?);
+    let half = |out: &str| -> Result<Vec<Value>> {
+        (0..50)
+            .map(|_| Ok(rig.crosswire(out, &["replay", &file.to_string_lossy(), "--config", &config])?.0.remove(0)))
+            .collect()
+    };
+    let again = std::thread::scope(|scope| {
+        let other = scope.spawn(|| half("replays-1"));
+        anyhow::Ok([half("replays-2")?, other.join().expect("a run does not panic")?].concat())
+    })?;
+    let [verdicts, digests] =
+        ["verdict", "digest"].map(|field| again.iter().filter(|cell| cell[field] == first[0][field]).count());
+    rig.report(
+        verdicts == 100 && digests >= 99,
+        format!("100 replays of a Yjs run give its verdict {verdicts} times, and its digest {digests} times"),
+    );
+    Ok(())
+}
+
+pub fn shrinking(rig: &mut Rig) -> Result<()> {
+    let mut subjects = BTreeMap::from([("ShareDB beta.29", (config(rig, SHAREDB, Some(("beta.31", "beta.29")))?, 8))]);
+    for bug in ["no-liveness", "pagehide", "no-catch-up", "lost-move"] {
+        subjects.insert(bug, (buggy(rig, RELAY, bug)?, 6));
+    }
+    for (name, (broken, limit)) in subjects {
+        let search = |seed: u32| {
+            rig.crosswire(name, &["chaos", "--seed", &seed.to_string(), "--runs", "2", "--config", &broken])
+        };
+        let mut cells =
+            (1..200).step_by(2).map(search).flat_map(|outcome| outcome.map(|(cells, _)| cells).unwrap_or_default());
+        let Some(failed) = cells.find(|cell| cell["verdict"] == "fail") else {
+            rig.report(false, format!("{name}: not found in 200 seeds"));
+            continue;
+        };
+        let shrunk =
+            rig.folder.join(name).join(failed["shrunk_replay"].as_str().context("the failure was not shrunk")?);
+        let fixed = config(rig, if limit == 8 { SHAREDB } else { RELAY }, None)?;
+        let (after_fix, _) = rig.crosswire("fixed", &["replay", &shrunk.to_string_lossy(), "--config", &fixed])?;
+        let (steps, verdict) = (failed["shrunk_steps"].as_u64().unwrap_or(u64::MAX), &after_fix[0]["verdict"]);
+        let line = format!(
+            "{name}: found by {}, shrunk to {steps} steps (target {limit}); once fixed, the replay gives {verdict}",
+            failed["name"]
+        );
+        rig.report(steps <= limit && verdict == "pass", line);
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Runs that are killed at random moments, and runs that are repeated.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
+
+use super::{Rig, own_xtask, under_load};
+use crate::keeper::{lineage, list};
+use crate::shell::{self, Build};
+
+const RUNS: u64 = 200;
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Each kind of victim, and how its command line shows it.
+const VICTIMS: [(&str, &str); 6] = [
+    ("xtask", "xtask interop"),
+    ("test", "--nocapture"),
+    ("lab", "--as-crosswire lab"),
+    ("peer", "--as-crosswire peer"),
+    ("browser", "--remote-debugging-pipe"),
+    ("service", "bin/signal-fish-server"),
+];
+
+/// The id and command line of each live process below this one.
+fn descendants() -> Vec<(i32, String)> {
+    let system = list(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
+    let below = system.processes().values().filter(|process| {
+        process.status() != ProcessStatus::Zombie
+            && lineage(&system, process).skip(1).any(|relative| relative.pid().as_u32() == std::process::id())
+    });
+    let mut found: Vec<_> = below
+        .map(|process| (process.pid().as_u32() as i32, process.cmd().join(" ".as_ref()).to_string_lossy().into_owned()))
+        .collect();
+    found.sort();
+    found
+}
+
+pub fn run(rig: &mut Rig) -> Result<()> {
+    // Orphans become our children, so none can hide from the count.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let debug = Build::debug()?;
+    let (temporary, out) =
+        (std::env::temp_dir().join(format!("crosswire-kills-{}", std::process::id())), rig.folder.join("kills"));
+    std::fs::create_dir_all(&temporary)?;
+    let (mut faults, mut hits) = (Vec::new(), 0);
+    for seed in 0..RUNS {
+        let (victim, mark) = VICTIMS[seed as usize % VICTIMS.len()];
+        let [mode, signal, stopped, moment] = [2, 3, 4, 400]
+            .map(|range| (seed + range).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(range as u32 + 20) % range);
+        let (mode, signal) =
+            (["", "portable"][mode as usize], [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT][signal as usize]);
+        let what = format!("seed {seed}: {signal} to the {victim} in mode {mode:?}");
+
+        let mut xtask = own_xtask()?;
+        xtask.args(["interop", "--axis", "browser", "-E", "test(mesh::case_2)", "--out"]).arg(&out);
+        let mut xtask = xtask
+            .env("CROSSWIRE_LAB", mode)
+            .env("TMPDIR", &temporary)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let find = |mark: &str| {
+            descendants()
+                .into_iter()
+                .find(|(_, command)| command.contains(mark))
+                .map(|(id, _)| nix::unistd::Pid::from_raw(id))
+        };
+        let mut target = None;
+        while target.is_none() && xtask.try_wait()?.is_none() {
+            // Most of xtask's time goes by before any cell starts, so half of its kills wait for one.
+            target =
+                find(mark).filter(|_| victim != "xtask" || seed % 12 == 0 || find("--as-crosswire peer").is_some());
+        }
+        std::thread::sleep(Duration::from_millis(moment));
+        // A browser that is stopped can't notice that its pipe has closed.
+        if let Some(browser) =
+            find("--remote-debugging-pipe").filter(|_| stopped == 0 && ["xtask", "test", "lab"].contains(&victim))
+        {
+            let _ = kill(browser, Signal::SIGSTOP);
+        }
+        hits += u32::from(
+            target.filter(|target| find(mark) == Some(*target)).is_some_and(|target| kill(target, signal).is_ok()),
+        );
+        let status = xtask.wait()?;
+
+        let ended = Instant::now();
+        while !descendants().is_empty() && ended.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        faults.extend(descendants().first().map(|left| format!("{what} left {left:?}")));
+        crate::keeper::end_all_kept_by(std::process::id());
+        shell::capture(debug.crosswire().arg("audit").env("TMPDIR", &temporary))?;
+        if shell::capture(debug.crosswire().arg("audit").env("TMPDIR", &temporary))?.0 != 0 {
+            faults.push(format!("{what}: the second audit still found something"));
+        }
+        if let Ok(results) = std::fs::read(out.join("results.json")) {
+            let finished = serde_json::from_slice::<Value>(&results).is_ok();
+            let journal =
+                std::fs::read_to_string(out.join("browser-session-mesh-browser-pair/journal.txt")).unwrap_or_default();
+            if !finished || status.success() && journal.matches(r#""exiting","code":0"#).count() != 3 {
+                faults.push(format!("{what} left results that are broken, or a pass that was not earned"));
+            }
+        }
+    }
+    std::fs::remove_dir_all(temporary)?;
+    rig.report(faults.is_empty(), format!("{hits} of {RUNS} runs were hit by their signal; faults: {faults:?}"));
+    Ok(())
+}
+
+pub fn flakes(rig: &mut Rig) -> Result<()> {
+    let failures = |rounds: &str| {
+        let out = rig.folder.join(format!("flakes-{rounds}"));
+        shell::run(own_xtask()?.args(["interop", "--stress-count", rounds, "--out"]).arg(&out))?;
+        let results: Value = serde_json::from_slice(&std::fs::read(out.join("results.json"))?)?;
+        let cells = results["cells"].as_array().map_or(&[][..], Vec::as_slice);
+        ensure!(!cells.is_empty(), "no cell ran");
+        let acceptable: usize =
+            ["pass", "unsupported", "known-failure"].iter().map(|verdict| super::count(cells, verdict)).sum();
+        Ok((cells.len() - acceptable, cells.len()))
+    };
+    let (idle, loaded) = (failures("20")?, under_load(|| failures("10"))?);
+    rig.report(
+        idle.0 + loaded.0 == 0,
+        format!(
+            "flakes: {} in {} cells when idle, and {} in {} with every core busy",
+            idle.0, idle.1, loaded.0, loaded.1
+        ),
+    );
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! `cargo xtask bench` and `cargo xtask soak`: measurements against their targets, on an optimised build.
+
+mod chaos;
+mod kills;
+mod session;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use crate::flags::{Bench, Soak};
+use crate::shell::{self, Build};
+
+type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
+
+const BENCHMARKS: [Measurement; 3] =
+    [("session", session::mixed_mesh), ("half-open", chaos::half_open), ("batches", chaos::batches)];
+
+const SOAKS: [Measurement; 6] = [
+    ("verdicts", chaos::same_verdicts),
+    ("replays", chaos::replays),
+    ("shrinking", chaos::shrinking),
+    ("seeds", chaos::many_seeds),
+    ("kills", kills::run),
+    ("flakes", kills::flakes),
+];
+
+/// What measurements share.
+pub struct Rig {
+    build: Build,
+    /// For configs, results and the record of finished soaks.
+    folder: PathBuf,
+    lines: Vec<String>,
+    missed: bool,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<i32> {
+        let chosen = choose(&self.name, &BENCHMARKS)?;
+        let mut rig = Rig::new()?;
+        chosen.iter().try_for_each(|(_, measure)| measure(&mut rig))?;
+        Ok(rig.finish())
+    }
+}
+
+impl Soak {
+    /// A check that held is not repeated until the build changes, so a long soak can be resumed.
+    pub fn run(self) -> Result<i32> {
+        let chosen = choose(&self.name, &SOAKS)?;
+        let mut rig = Rig::new()?;
+        let built = std::fs::metadata(rig.build.0.join("crosswire"))?.modified()?;
+        for (name, check) in chosen {
+            let record = rig.folder.join(format!("{name}.held"));
+            if std::fs::metadata(&record).and_then(|record| record.modified()).is_ok_and(|held| held > built) {
+                rig.lines.push(std::fs::read_to_string(record)?);
+                continue;
+            }
+            let (first, missed_before) = (rig.lines.len(), std::mem::take(&mut rig.missed));
+            check(&mut rig)?;
+            if !rig.missed {
+                std::fs::write(record, rig.lines[first..].join("\n"))?;
+            }
+            rig.missed |= missed_before;
+        }
+        Ok(rig.finish())
+    }
+}
+
+fn choose(names: &[String], defaults: &[Measurement]) -> Result<Vec<Measurement>> {
+    let all = [&BENCHMARKS[..], &SOAKS].concat();
+    let find = |name: &String| match all.iter().find(|(known, _)| known == name) {
+        Some(found) => Ok(*found),
+        None => bail!(
+            "there is no `{name}`; choose from {}",
+            all.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+        ),
+    };
+    if names.is_empty() { Ok(defaults.into()) } else { names.iter().map(find).collect() }
+}
+
+impl Rig {
+    fn new() -> Result<Self> {
+        let build = Build::release()?;
+        let folder = build.0.with_file_name("bench");
+        std::fs::create_dir_all(&folder)?;
+        build.tool("chromium")?;
+        Ok(Self { build, folder, lines: Vec::new(), missed: false })
+    }
+
+    /// Runs the command with its results in `out`, and returns its cells and how long it took.
+    fn crosswire(&self, out: &str, arguments: &[&str]) -> Result<(Vec<Value>, Duration)> {
+        let out = self.folder.join(out);
+        let mut command = self.build.crosswire();
+        // The example apps find `card-server` there.
+        let path = format!("{}:{}", self.build.0.display(), std::env::var("PATH")?);
+        let ((code, said), time) =
+            timed(|| shell::capture(command.args(arguments).arg("--out").arg(&out).env("PATH", path)))?;
+        let results = std::fs::read(out.join("results.json"))
+            .with_context(|| format!("{command:?} exited with {code}\n{said}"))?;
+        Ok((serde_json::from_value(serde_json::from_slice::<Value>(&results)?["cells"].take())?, time))
+    }
+
+    fn report(&mut self, held: bool, line: String) {
+        let line = format!("{} {line}", if held { "ok    " } else { "MISSED" });
+        eprintln!("{line}");
+        self.missed |= !held;
+        self.lines.push(line);
+    }
+
+    fn ratio(&mut self, what: &str, theirs: Duration, ours: Duration, target: f64) {
+        let ratio = theirs.div_duration_f64(ours);
+        self.report(
+            ratio >= target,
+            format!("{what}: {ours:.2?} against {theirs:.2?}, {ratio:.1} times faster (target {target})"),
+        );
+    }
+
+    fn finish(self) -> i32 {
+        println!("\n{}", self.lines.join("\n"));
+        self.missed.into()
+    }
+
+    fn install_packages(&self, folder: &std::path::Path) -> Result<()> {
+        shell::read(self.build.crosswire().arg("npm-install").arg(folder)).map(drop)
+    }
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    let started = Instant::now();
+    Ok((work()?, started.elapsed()))
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+fn millis(cell: &Value, field: &str) -> Duration {
+    Duration::from_millis(cell[field].as_u64().unwrap_or_default())
+}
+
+fn count(cells: &[Value], verdict: &str) -> usize {
+    cells.iter().filter(|cell| cell["verdict"] == verdict).count()
+}
+
+/// Runs `work` while other threads keep every core busy.
+fn under_load<T>(work: impl FnOnce() -> T) -> T {
+    let done = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
+            scope.spawn(|| while !done.load(std::sync::atomic::Ordering::Relaxed) {});
+        }
+        let outcome = work();
+        done.store(true, std::sync::atomic::Ordering::Relaxed);
+        outcome
+    })
+}
+
+fn own_xtask() -> Result<Command> {
+    Ok(Command::new(std::env::current_exe()?))
+}
