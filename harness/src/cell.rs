@@ -72,7 +72,7 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
 /// Without rstest's numbering: `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
 fn cell_name(axis: &str, test: &str, round: Option<String>) -> String {
     let parts = test.split("::").map(|part| {
-        let words: Vec<_> = part.split('_').collect();
+        let words: Vec<_> = part.split('_').filter(|word| !word.is_empty()).collect();
         let number = words.iter().position(|word| word.parse::<u32>().is_ok()).filter(|at| *at == 1 && words.len() > 2);
         words[number.map_or(0, |at| at + 1)..].join("-")
     });

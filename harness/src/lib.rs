@@ -5,8 +5,13 @@
 //! call from there. The `crosswire` command runs the same scenarios.
 
 #![warn(missing_docs)]
-#![cfg_attr(not(feature = "webrtc"), allow(dead_code, unused_imports, reason = "plumbing for the suites left out"))]
+#![cfg_attr(
+    not(all(feature = "webrtc", feature = "moq")),
+    allow(dead_code, unused_imports, reason = "plumbing for the suites left out")
+)]
 
+#[cfg(feature = "moq")]
+pub mod audio;
 mod browser;
 mod cell;
 pub mod chaos;

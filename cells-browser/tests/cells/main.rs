@@ -1,3 +1,4 @@
 //! Cells with at least one real browser.
 
+mod audio;
 mod session;

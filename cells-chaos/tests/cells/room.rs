@@ -70,10 +70,10 @@ impl Players {
                 .await?;
             return Ok(format!("the page saw {order}"));
         }
-        member.signal(if frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
+        self.room.process(index)?.signal(if frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
         self.lab.clock().sleep(Duration::from_millis(50)).await;
         let is_stopped =
-            std::fs::read_to_string(format!("/proc/{}/stat", member.process_id().unwrap()))?.contains(") T");
+            std::fs::read_to_string(format!("/proc/{}/stat", self.room.process(index)?.id()))?.contains(") T");
         anyhow::ensure!(is_stopped == frozen, Verdict::Inconclusive.because("a signal had no effect"));
         Ok(format!("the process is {}", if frozen { "stopped" } else { "running" }))
     }

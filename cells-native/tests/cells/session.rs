@@ -59,19 +59,11 @@ fn mid_handshake_close() {
 fn another_program_stands_in(#[case] seat: usize) {
     cell(async |lab| {
         let mut clients = [Native, Native, Native];
-        clients[seat] = wrapped(r#"exec "$@""#)?;
+        clients[seat] = wrapped(r#"exec "$@""#);
         session::mesh(lab, &clients).await
     });
 }
 
-/// A shell `script` whose arguments are the native client's whole command.
-pub fn wrapped(script: &str) -> crosswire::Result<Client> {
-    let own = crosswire::lab::own_command()?;
-    let shell = ["bash", "-c", script, "client"].map(std::ffi::OsStr::new);
-    let words = shell
-        .into_iter()
-        .chain([own.get_program()])
-        .chain(own.get_args())
-        .chain(["peer", "native"].map(std::ffi::OsStr::new));
-    Ok(Client::Program(words.map(Into::into).collect()))
+pub fn wrapped(script: &str) -> Client {
+    Client::Program(crate::wrapped(script, ["peer", "native"]))
 }

@@ -5,6 +5,7 @@
 
 mod cdp;
 mod page;
+mod script;
 mod site;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 pub(crate) use self::cdp::{Event, Session};
 pub(crate) use self::page::{Page, Thrown, evaluate};
+pub(crate) use self::script::{ScriptPage, as_program};
 pub(crate) use self::site::{serve_blank_page, serve_folder};
 use crate::lab::{Host, Lab, Process};
 use crate::tools::Tool;

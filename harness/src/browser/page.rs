@@ -74,6 +74,7 @@ impl super::Event {
                 let arguments: Vec<_> = self.params["args"].as_array()?.iter().map(shown).collect();
                 Some(format!("console.{}: {}", self.params["type"].as_str()?, arguments.join(" ")))
             }
+            "Log.entryAdded" => Some(format!("browser: {}", self.params["entry"]["text"].as_str()?)),
             "Runtime.exceptionThrown" => {
                 Some(format!("page error: {}", Thrown::from_details(&self.params["exceptionDetails"])))
             }

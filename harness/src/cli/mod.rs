@@ -36,6 +36,15 @@ enum Command {
     /// Run a reference client for Signal Fish. It prints one JSON event on each line.
     #[cfg(feature = "webrtc")]
     Peer(Box<crate::session::Flags>),
+    /// Run a reference publisher or listener for Media over QUIC audio.
+    #[cfg(feature = "moq")]
+    Audio(Box<crate::audio::Flags>),
+    /// Run the built-in moq-relay, with the arguments after `--`.
+    #[cfg(feature = "moq")]
+    MoqRelay {
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
     /// Find and remove the processes and folders that finished runs have left.
     Audit,
     /// Fetch a tool into the cache if need be, and print its path.
@@ -106,7 +115,11 @@ fn run(command: Command) -> Result<i32> {
         Command::Replay(replay) => lab::block_on(replay.run())?,
         Command::ChaosCell => crate::chaos::batch::perform(),
         #[cfg(feature = "webrtc")]
-        Command::Peer(flags) => lab::block_on(crate::session::peer::run(*flags))?,
+        Command::Peer(flags) => lab::block_on(crate::session::peer::run(*flags)),
+        #[cfg(feature = "moq")]
+        Command::Audio(flags) => lab::block_on(crate::audio::peer::run(*flags)),
+        #[cfg(feature = "moq")]
+        Command::MoqRelay { arguments } => crate::audio::relay::main(arguments),
         Command::Audit => {
             let leaks = audit()?;
             leaks.iter().for_each(|leak| println!("{leak}"));

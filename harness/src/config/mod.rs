@@ -1,5 +1,6 @@
 //! `crosswire.toml`: reading it, and saying what is wrong with it.
 
+mod known;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+pub use self::known::KnownFailure;
 pub(crate) use self::text::{parse_duration, read_text, suggestion};
 
 const FORMAT_VERSION: u32 = 1;

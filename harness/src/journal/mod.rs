@@ -80,6 +80,11 @@ impl Journal {
         }
     }
 
+    /// Where the evidence is kept.
+    pub fn folder(&self) -> Option<std::path::PathBuf> {
+        Some(self.files()?.folder.path().to_owned())
+    }
+
     /// Saves a file beside the journal.
     pub fn save(&self, name: &str, contents: &[u8]) -> Result<()> {
         self.files().map_or(Ok(()), |files| files.folder.write(name, contents))

@@ -23,6 +23,8 @@ use crate::tools::Tool;
 pub(crate) const LINE_LIMIT: usize = 4 << 20;
 const TAIL_LINES: usize = 16;
 
+type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// A process that is about to start. See [`Lab::process`].
 pub struct Spawn {
     lab: Lab,
@@ -31,6 +33,7 @@ pub struct Spawn {
     host: Host,
     vital: Option<Verdict>,
     remedy: String,
+    on_line: OnLine,
     talks: bool,
     quiet: bool,
     clocked: bool,
@@ -67,6 +70,7 @@ impl Lab {
             host: Host::default(),
             vital: None,
             remedy: String::new(),
+            on_line: Arc::new(|_| {}),
             talks: false,
             quiet: false,
             clocked: true,
@@ -96,6 +100,11 @@ impl Spawn {
         Self { talks: true, ..self }
     }
 
+    /// Shows each line of its output to `on_line`.
+    pub(crate) fn overheard(self, on_line: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_line: Arc::new(on_line), ..self }
+    }
+
     /// Keeps its output out of the merged journal. Its own log still has it.
     pub fn quiet(self) -> Self {
         Self { quiet: true, ..self }
@@ -113,7 +122,7 @@ impl Spawn {
 
     /// Starts it.
     pub fn start(self) -> Result<Process> {
-        let Self { lab, name, mut command, host, vital, remedy, talks, quiet, clocked, privileged } = self;
+        let Self { lab, name, mut command, host, vital, remedy, on_line, talks, quiet, clocked, privileged } = self;
         command.env_remove(BRIEFING_VARIABLE).env("TMPDIR", lab.temporary_files()).process_group(0);
         command.stdin(if talks { Stdio::piped() } else { Stdio::null() }).stdout(Stdio::piped()).stderr(Stdio::piped());
         if clocked {
@@ -139,7 +148,7 @@ impl Spawn {
 
         let shared = Arc::new(Shared { vital: Mutex::new(vital), ..Shared::default() });
         let (lines, stdout) = mpsc::channel(256);
-        let output = Output { lab: lab.clone(), name: name.clone(), shared: shared.clone(), quiet };
+        let output = Output { lab: lab.clone(), name: name.clone(), shared: shared.clone(), on_line, quiet };
         let readers = [
             tokio::spawn(output.clone().read(child.stdout.take().expect("piped above"), talks.then_some(lines))),
             tokio::spawn(output.read(child.stderr.take().expect("piped above"), None)),
@@ -176,6 +185,7 @@ struct Output {
     lab: Lab,
     name: String,
     shared: Arc<Shared>,
+    on_line: OnLine,
     quiet: bool,
 }
 
@@ -187,6 +197,7 @@ impl Output {
         while let Ok(1..) = (&mut stream).take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut bytes).await {
             let line = String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
             bytes.clear();
+            (self.on_line)(&line);
             match self.quiet {
                 true => self.lab.journal().detail(&self.name, excerpt(&line, 4000)),
                 false => self.lab.note(&self.name, excerpt(&line, 4000)),
@@ -214,6 +225,11 @@ impl Shared {
 }
 
 impl Process {
+    /// Its name in the journal.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its process id, as seen inside the lab.
     pub fn id(&self) -> u32 {
         self.id.as_raw() as u32

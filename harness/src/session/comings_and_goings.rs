@@ -68,7 +68,7 @@ pub async fn host_leaves(lab: &Lab, clients: &[Client; 3]) -> Result<()> {
     check_session(&play(&mut room).await?, Topology::Star)?;
 
     room.let_exit(0);
-    room.members()[0].signal(Signal::SIGKILL);
+    room.process(0)?.signal(Signal::SIGKILL);
     for member in [1, 2] {
         room.until(member, "messages from the other spoke", |said| messages(said) == 4).await?;
         room.until(member, "its own messages", |said| {
@@ -191,11 +191,11 @@ pub async fn teardown(lab: &Lab, client: &Client, signal: Signal) -> Result<()> 
     room.add(client, &[]).await?;
     room.seat([0]).await?;
     room.until(0, "room_joined", |said| !said.id().is_empty()).await?;
-    let children = audit::Descendants::of(room.members()[0].process_id().context("the client has not started")?);
+    let children = audit::Descendants::of(room.process(0)?.id());
     lab.note("cell", format!("the client has started {:?}", children.survivors()));
     ensure!(*client != Client::Browser || !children.survivors().is_empty(), "no browser was found below the client");
 
-    room.members()[0].signal(signal);
+    room.process(0)?.signal(signal);
     room.until_exit(0).await?;
     let said = &room.members()[0].said;
     if signal == Signal::SIGTERM && *client == Client::Browser {

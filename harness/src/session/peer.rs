@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::client::{Client, Input, Output};
 use super::contract::{Event, Exit, Flags, Stack};
 use super::socket::{Report, Socket};
-use crate::browser::{Browser, Launch};
+use crate::browser::{Browser, Launch, ScriptPage, as_program};
 use crate::engine::{self, Engine};
 use crate::lab::Lab;
 
@@ -23,31 +22,16 @@ const LINGER: Duration = Duration::from_millis(250);
 const RELEASE_POLL: Duration = Duration::from_millis(5);
 
 /// Returns the exit code.
-pub(crate) async fn run(flags: Flags) -> Result<i32> {
-    let started = Instant::now();
-    let [mut terminate, mut interrupt, mut hang_up] =
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
-    let (lab, _scratch) = Lab::standalone("peer")?;
-    let mut browser = None;
-    let watchdog = Duration::from_secs(flags.max_runtime_secs.into()) + Duration::from_secs(1);
-    let session =
-        async { lab.wait_for("the run to end", watchdog, Peer::start(&lab, flags, started, &mut browser)).await };
-    let code = tokio::select! {
-        _ = terminate.recv() => 143,
-        _ = interrupt.recv() => 130,
-        _ = hang_up.recv() => 129,
-        outcome = session => {
-            let exit = outcome.unwrap_or_else(|error| {
-                let _ = emit(&Event::Error { message: format!("{error:#}") });
-                Exit::Local
-            });
-            emit(&Event::Exiting { code: exit as i32 }).map_or(Exit::Disconnected, |()| exit) as i32
+pub(crate) async fn run(flags: Flags) -> i32 {
+    let (started, watchdog) = (Instant::now(), Duration::from_secs(u64::from(flags.max_runtime_secs) + 1));
+    let exit = match as_program(watchdog, async |lab, slot| Peer::start(lab, flags, started, slot).await).await {
+        Err(signalled) => return signalled,
+        Ok(Ok(exit)) => exit,
+        Ok(Err(error)) => {
+            emit(&Event::Error { message: format!("{error:#}") }).map_or(Exit::Disconnected, |()| Exit::Local)
         }
     };
-    if let Some(browser) = browser {
-        browser.kill().await;
-    }
-    Ok(code)
+    emit(&Event::Exiting { code: exit as i32 }).map_or(Exit::Disconnected, |()| exit) as i32
 }
 
 fn emit(event: &Event) -> std::io::Result<()> {
@@ -67,7 +51,7 @@ struct Peer {
 }
 
 impl Peer {
-    async fn start(lab: &Lab, flags: Flags, started: Instant, browser: &mut Option<Browser>) -> Result<Exit> {
+    async fn start(lab: &Lab, flags: Flags, started: Instant, slot: &mut Option<Browser>) -> Result<Exit> {
         let address = local_address(&flags.server_url);
         let (engine, socket, reports) = match flags.stack {
             Stack::Native => {
@@ -78,10 +62,11 @@ impl Peer {
             Stack::Browser => {
                 let launch =
                     Launch { mdns: flags.mdns_obfuscation, loopback: address.is_loopback(), ..Launch::default() };
-                let chromium = engine::chromium::start(lab, "peer", launch).await?;
-                *browser = Some(chromium.browser);
-                chromium.page.evaluate(include_str!("socket.js")).await?;
-                (chromium.engine, Socket::Page(chromium.page), chromium.other_reports)
+                let ScriptPage { browser, page, reports, .. } = ScriptPage::start(lab, "peer", launch).await?;
+                *slot = Some(browser);
+                let (engine, reports) = engine::chromium::start(&page, reports).await?;
+                page.evaluate(include_str!("socket.js")).await?;
+                (engine, Socket::Page(page), reports)
             }
         };
         let client = Client::new(flags.clone(), address);
@@ -107,7 +92,7 @@ impl Peer {
             let release_at = self.release_at.unwrap_or(started);
             input = tokio::select! {
                 biased;
-                Some(report) = self.reports.recv() => self.on_report(serde_json::from_value(report)?),
+                Some(report) = self.reports.recv() => serde_json::from_value(report).ok().and_then(|report| self.on_report(report)),
                 Some(event) = self.engine.events.recv() => Some(Input::Engine(event)),
                 order = orders.next_line(), if controlled => {
                     let order = order?;

@@ -2,18 +2,17 @@
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use tokio::sync::mpsc;
+use anyhow::{Context, Result};
 
 use super::contract::Event;
 use super::server::{STAR_GAME, Server};
 use super::transcript::Transcript;
-use crate::journal::{Verdict, excerpt, fail};
+use crate::journal::{Verdict, fail};
 use crate::lab::proxy::Route;
-use crate::lab::{Host, LINE_LIMIT, Lab, Link, Process, Signal, own_command};
+use crate::lab::{Host, Lab, Link, Process, Troupe, own_command, program_command};
 use crate::tools::Tool;
 
 /// The longest wait for any one event. Each is normally over in well under a second.
@@ -39,11 +38,6 @@ pub enum Topology {
     Star,
 }
 
-enum News {
-    Line(String),
-    Exit(ExitStatus),
-}
-
 /// A member of a [`Room`].
 pub struct Member {
     /// What it has said so far.
@@ -51,8 +45,10 @@ pub struct Member {
     client: Client,
     host: Host,
     link: Option<Link>,
-    command: Command,
-    process: Option<Process>,
+    /// Until it starts.
+    command: Option<Command>,
+    /// In the troupe, once it has started.
+    number: Option<usize>,
     may_exit: bool,
 }
 
@@ -63,7 +59,7 @@ pub struct Room {
     topology: Topology,
     size: usize,
     members: Vec<Member>,
-    news: (mpsc::Sender<(usize, News)>, mpsc::Receiver<(usize, News)>),
+    troupe: Troupe<Event>,
 }
 
 impl Room {
@@ -75,7 +71,7 @@ impl Room {
             topology,
             size,
             members: Vec::new(),
-            news: mpsc::channel(256),
+            troupe: Troupe::new(lab, "docs/peer-contract.md"),
         })
     }
 
@@ -105,7 +101,7 @@ impl Room {
     ) -> Result<usize> {
         let (index, name) = (self.members.len(), name_of(self.members.len()));
         let mut command = match client {
-            Client::Program(words) => Command::new(words.first().context("a client's command is empty")?),
+            Client::Program(words) => program_command(words)?,
             _ => own_command()?,
         };
         match client {
@@ -113,9 +109,7 @@ impl Room {
             Client::Browser => {
                 self.lab.tool(Tool::Chromium).map(|_| command.args(["peer", "browser", "--remote-control"]))?
             }
-            Client::Program(words) => {
-                command.args(&words[1..]).arg("--success-release-file").arg(self.lab.folder("room")?.join("release"))
-            }
+            Client::Program(_) => command.arg("--success-release-file").arg(self.lab.folder("room")?.join("release")),
         };
         let version = if flags.windows(2).any(|pair| pair == ["--protocol-version", "2"]) { 2 } else { 3 };
         let game = if self.topology == Topology::Star { STAR_GAME } else { "mesh" };
@@ -137,7 +131,15 @@ impl Room {
 
         let said = Transcript::new(name, flags);
         let may_exit = flags.contains(&"--leave-on-game-start");
-        self.members.push(Member { said, client: client.clone(), host, link, command, process: None, may_exit });
+        self.members.push(Member {
+            said,
+            client: client.clone(),
+            host,
+            link,
+            command: Some(command),
+            number: None,
+            may_exit,
+        });
         // A reference client warms up now, and is told the room's code later.
         if !matches!(client, Client::Program(_)) {
             self.spawn(index, "-")?;
@@ -147,21 +149,19 @@ impl Room {
 
     fn spawn(&mut self, index: usize, code: &str) -> Result<()> {
         let member = &mut self.members[index];
-        let mut command = std::mem::replace(&mut member.command, Command::new(""));
+        let mut command = member.command.take().context("the member has already started")?;
         command.args(if index == 0 { vec!["--create-room"] } else { vec!["--join-code", code] });
-        let mut process = self.lab.process(&member.said.name, command).on(&member.host).talking().start()?;
-        let (mut lines, exited, news) = (process.lines(), process.exited(), self.news.0.clone());
-        member.process = Some(process);
-        tokio::spawn(async move {
-            let relay = async {
-                while let Some(line) = lines.recv().await {
-                    let _ = news.send((index, News::Line(line))).await;
-                }
-            };
-            let ((), status) = tokio::join!(relay, exited);
-            let _ = news.send((index, News::Exit(status))).await;
-        });
+        member.number = Some(self.troupe.add(self.lab.process(&member.said.name, command).on(&member.host))?);
         Ok(())
+    }
+
+    fn number(&self, member: usize) -> Result<usize> {
+        self.members[member].number.context("the member has not started")
+    }
+
+    /// The client's own process. A browser that it starts is in another group.
+    pub fn process(&self, member: usize) -> Result<&Process> {
+        Ok(self.troupe.process(self.number(member)?))
     }
 
     /// Has these members connect. Member 0 creates the room, so it must be the first of all.
@@ -183,9 +183,7 @@ impl Room {
 
     /// Gives an order to a reference client.
     pub async fn tell(&mut self, member: usize, order: &str) -> Result<()> {
-        let process = self.members[member].process.as_mut().context("the member has not started")?;
-        // If it has died, the next wait says so, with its last words.
-        let _ = process.tell(order).await;
+        self.troupe.tell(self.number(member)?, order).await;
         Ok(())
     }
 
@@ -219,15 +217,22 @@ impl Room {
 
     /// Takes in what members say for at most `limit`. Returns whether `done` became true.
     pub async fn listen(&mut self, limit: Duration, done: impl Fn(&[Member]) -> bool) -> Result<bool> {
-        let lab = self.lab.clone();
-        let take_in = async {
-            while !done(&self.members) {
-                let (index, news) = self.news.1.recv().await.expect("the room holds a sender");
-                self.members[index].hear(news)?;
+        let members = &mut self.members;
+        let is_lost = |member: &Member| member.said.exit.is_some() && !member.may_exit;
+        let catch_up = |troupe: &Troupe<Event>| {
+            for (number, said) in members.iter_mut().filter_map(|member| Some((member.number?, &mut member.said))) {
+                said.events.extend_from_slice(&troupe.events(number)[said.events.len()..]);
+                said.exit = troupe.exit(number);
             }
-            anyhow::Ok(())
+            members.iter().any(is_lost) || done(members)
         };
-        Ok(lab.within(limit, take_in).await?.transpose()?.is_some())
+        let is_done = self.troupe.listen(limit, catch_up).await?;
+        let Some(index) = self.members.iter().position(is_lost) else { return Ok(is_done) };
+        let (member, obituary) = (&self.members[index], self.troupe.obituary(self.number(index)?));
+        // Our own client's local failure, such as a browser that won't start, proves nothing.
+        let is_ours = !matches!(member.client, Client::Program(_))
+            && !matches!(member.said.exit.and_then(|status| status.code()), Some(0..=3));
+        Err(if is_ours { Verdict::Error } else { Verdict::Fail }.because(obituary))
     }
 
     /// Waits until every member that is still there has met its success criteria.
@@ -283,45 +288,8 @@ impl Member {
         self.link.as_ref().with_context(|| format!("{} has no link", self.said.name))
     }
 
-    /// Signals the client's process, but not a browser that the client started.
-    pub fn signal(&self, signal: Signal) {
-        self.process.iter().for_each(|process| process.signal(signal));
-    }
-
-    /// The client's process id, once it has started.
-    pub fn process_id(&self) -> Option<u32> {
-        self.process.as_ref().map(Process::id)
-    }
-
     pub(super) fn host(&self) -> &Host {
         &self.host
-    }
-
-    fn hear(&mut self, news: News) -> Result<()> {
-        let name = &self.said.name;
-        match news {
-            News::Line(line) if line.len() > LINE_LIMIT => {
-                fail!("{name} printed a line of over {} MiB", LINE_LIMIT >> 20)
-            }
-            News::Line(line) => match serde_json::from_str(&line) {
-                Ok(event) => self.said.push(event)?,
-                Err(error) => fail!(
-                    "{name} printed {:?}, which is not an event of the contract ({error}). Logs belong on stderr: see docs/peer-contract.md",
-                    excerpt(&line, 200)
-                ),
-            },
-            News::Exit(status) => {
-                self.said.exit = Some(status);
-                if !self.may_exit {
-                    let last_words = self.process.as_ref().map(Process::last_words).unwrap_or_default();
-                    // Our own client's local failure, such as a browser that won't start, proves nothing.
-                    let is_ours = !matches!(self.client, Client::Program(_)) && !matches!(status.code(), Some(0..=3));
-                    let verdict = if is_ours { Verdict::Error } else { Verdict::Fail };
-                    bail!(verdict.because(format!("{name} ended with {status}; {}{last_words}", self.said.recent())));
-                }
-            }
-        }
-        Ok(())
     }
 }
 

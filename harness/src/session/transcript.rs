@@ -2,13 +2,7 @@
 
 use std::process::ExitStatus;
 
-use anyhow::Result;
-
 use super::contract::{Event, Plan};
-use crate::journal::{excerpt, require};
-
-/// Far more than any session says, and few enough to hold.
-const EVENT_LIMIT: usize = 200_000;
 
 /// A member's events so far.
 #[derive(Clone, Debug)]
@@ -25,12 +19,6 @@ pub struct Transcript {
 impl Transcript {
     pub(super) fn new(name: String, flags: &[&str]) -> Self {
         Self { name, events: Vec::new(), exit: None, flags: flags.iter().map(|flag| flag.to_string()).collect() }
-    }
-
-    pub(super) fn push(&mut self, event: Event) -> Result<()> {
-        require!(self.events.len() < EVENT_LIMIT, "{} printed more than {EVENT_LIMIT} events", self.name);
-        self.events.push(event);
-        Ok(())
     }
 
     /// Whether any event satisfies `wanted`.
@@ -67,19 +55,9 @@ impl Transcript {
         Self { events: self.events[start..].to_vec(), ..self.clone() }
     }
 
-    /// Its errors and last events, for a message.
+    /// Its last events, for a message.
     pub(super) fn recent(&self) -> String {
-        let shown = self
-            .events
-            .iter()
-            .enumerate()
-            .filter(|(index, event)| index + 4 >= self.events.len() || matches!(event, Event::Error { .. }));
-        let lines: Vec<_> =
-            shown.rev().take(8).map(|(_, event)| excerpt(&serde_json::json!(event).to_string(), 1500)).collect();
-        match lines.is_empty() {
-            true => format!("{} printed nothing", self.name),
-            false => format!("{} last printed {}", self.name, lines.into_iter().rev().collect::<Vec<_>>().join(" ")),
-        }
+        crate::lab::recent(&self.name, &self.events)
     }
 }
 

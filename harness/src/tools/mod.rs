@@ -28,6 +28,11 @@ pub enum Tool {
     Chromium,
     /// The Signal Fish signaling server.
     SignalFish,
+    /// The Media over QUIC relay. It is built in, unless the user names their own.
+    #[value(skip)]
+    MoqRelay,
+    /// `@moq/net`, bundled for a page.
+    MoqLibrary,
     /// The test runner.
     Nextest,
     /// Node.js, with npm beside it.
@@ -54,6 +59,7 @@ struct Pins {
     chromium: download::Pin,
     node: download::Pin,
     crates: BTreeMap<String, String>,
+    locked: BTreeMap<String, String>,
 }
 
 static PINS: LazyLock<Pins> = LazyLock::new(|| toml::from_str(include_str!("pins.toml")).expect("pins.toml is valid"));
@@ -64,6 +70,8 @@ impl Tool {
         match self {
             Self::Chromium => "chromium",
             Self::SignalFish => "signal-fish-server",
+            Self::MoqRelay => "moq-relay",
+            Self::MoqLibrary => "@moq/net",
             Self::Nextest => "cargo-nextest",
             Self::Node => "node",
             Self::Ip => "ip",
@@ -75,7 +83,7 @@ impl Tool {
         match self {
             Self::Chromium => Some(&PINS.chromium.version),
             Self::Node => Some(&PINS.node.version),
-            _ => PINS.crates.get(self.name()).map(String::as_str),
+            _ => PINS.crates.get(self.name()).or(PINS.locked.get(self.name())).map(String::as_str),
         }
     }
 
@@ -84,6 +92,7 @@ impl Tool {
         match self {
             Self::Chromium => Some("CROSSWIRE_CHROMIUM"),
             Self::SignalFish => Some("CROSSWIRE_SIGNAL_FISH"),
+            Self::MoqRelay => Some("CROSSWIRE_MOQ_RELAY"),
             _ => None,
         }
     }
@@ -99,21 +108,19 @@ impl Tool {
         }
     }
 
+    /// The build that the user has named in the tool's variable.
+    pub(crate) fn own_build(self) -> Result<Option<Program>> {
+        let named = self.variable().and_then(|variable| Some((variable, std::env::var_os(variable)?)));
+        let Some((variable, named)) = named.filter(|(_, value)| !value.is_empty()) else { return Ok(None) };
+        let remedy = || format!("{variable} names {named:?}, which does not run. {}", self.remedy());
+        let path = std::path::absolute(which::which(&named).with_context(remedy)?)?;
+        Ok(Some(Program { path, version: "own build".into(), origin: Some(variable.into()), libraries: Vec::new() }))
+    }
+
     /// The user's own build, the machine's where any will do, or an intact copy in the cache.
     pub(crate) fn find(self) -> Result<Option<Program>> {
-        if let Some(variable) = self.variable()
-            && let Some(named) = std::env::var_os(variable).filter(|value| !value.is_empty())
-        {
-            let remedy = || format!("{variable} names {named:?}, which does not run. {}", self.remedy());
-            let path = std::path::absolute(which::which(&named).with_context(remedy)?)?;
-            return Ok(Some(Program {
-                path,
-                version: "own build".into(),
-                origin: Some(variable.into()),
-                libraries: Vec::new(),
-            }));
-        }
-        Ok(sources::on_this_machine(self).or(self.entry()?.read()))
+        let entry = self.entry()?;
+        Ok(self.own_build()?.or_else(|| sources::on_this_machine(self)).or_else(|| entry.read()))
     }
 
     /// The program, fetched into the cache first if need be. Needs no root.
@@ -126,7 +133,7 @@ impl Tool {
 
     fn entry(self) -> Result<Entry> {
         let version = self.pinned_version().unwrap_or("system");
-        Ok(Entry::new(&cache_root()?, &format!("{}-{version}", self.name())))
+        Ok(Entry::new(&cache_root()?, &format!("{}-{version}", self.name().trim_start_matches('@').replace('/', "-"))))
     }
 }
 

@@ -15,7 +15,7 @@ const DEBIAN_SHELL: &str = "usr/lib/chromium/chromium-headless-shell";
 pub(super) fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
-        Tool::Chromium | Tool::SignalFish => None,
+        Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary => None,
         Tool::Ip => {
             which::which("ip").or_else(|_| which::which_in("ip", Some("/usr/sbin:/sbin"), "/")).ok().map(unversioned)
         }
@@ -32,6 +32,10 @@ pub(super) fn install(tool: Tool, folder: &Path) -> Result<Program> {
     let name = tool.name();
     match tool {
         Tool::Chromium => chromium(folder),
+        Tool::MoqRelay => unreachable!("it is built in"),
+        Tool::MoqLibrary => {
+            moq_library(folder).context("can't bundle @moq/net, which needs Node.js and the npm registry")
+        }
         Tool::Node => (PINS.node.fetch(folder))
             .and_then(|path| Program::probe(path, Vec::new()))
             .with_context(|| format!("no Node.js; put version {} or later on PATH", PINS.node.version)),
@@ -84,6 +88,19 @@ fn chrome_for_testing(folder: &Path) -> Result<Program> {
         let libraries = apt::unpack(PINS.chromium.libraries.as_deref().unwrap_or_default(), &folder.join("apt"))?;
         Program::probe(path, libraries)
     })
+}
+
+fn moq_library(folder: &Path) -> Result<Program> {
+    let files = [
+        ("package.json", include_str!("moq-library/package.json")),
+        ("package-lock.json", include_str!("moq-library/package-lock.json")),
+        ("library.js", include_str!("moq-library/library.js")),
+    ];
+    files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
+    super::npm_install(folder)?;
+    std::fs::remove_dir_all(folder.join("node_modules"))?;
+    let version = Tool::MoqLibrary.pinned_version().unwrap_or_default().into();
+    Ok(Program { path: folder.join("bundle.js"), version, ..Program::default() })
 }
 
 fn from_apt(package: &str, places: &[&str], folder: &Path) -> Result<Program> {

@@ -1,0 +1,184 @@
+//! Processes that keep a contract: orders on stdin, and one JSON event on each line of stdout.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+use super::{LINE_LIMIT, Lab, Process, Spawn};
+use crate::journal::{excerpt, fail, require};
+
+/// Far more than any cell's member says, and few enough to hold.
+const EVENT_LIMIT: usize = 200_000;
+const BYTE_LIMIT: usize = 256 << 20;
+
+enum News {
+    Line(String),
+    Exit(ExitStatus),
+}
+
+struct Member<E> {
+    process: Process,
+    events: Vec<E>,
+    bytes: usize,
+    exit: Option<ExitStatus>,
+    may_exit: bool,
+}
+
+/// The members of a cell, numbered in the order in which they were added, and all that they have said.
+pub(crate) struct Troupe<E> {
+    lab: Lab,
+    /// The page that describes the contract.
+    manual: &'static str,
+    members: Vec<Member<E>>,
+    news: (mpsc::Sender<(usize, News)>, mpsc::Receiver<(usize, News)>),
+}
+
+/// The command that a program and its first arguments make.
+pub(crate) fn program_command(words: &[OsString]) -> Result<Command> {
+    let (program, arguments) = words.split_first().context("a member's command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    Ok(command)
+}
+
+impl<E: DeserializeOwned + Serialize> Troupe<E> {
+    pub fn new(lab: &Lab, manual: &'static str) -> Self {
+        Self { lab: lab.clone(), manual, members: Vec::new(), news: mpsc::channel(256) }
+    }
+
+    pub fn add(&mut self, spawn: Spawn) -> Result<usize> {
+        let (index, mut process) = (self.members.len(), spawn.talking().start()?);
+        let (mut lines, exited, news) = (process.lines(), process.exited(), self.news.0.clone());
+        tokio::spawn(async move {
+            let relay = async {
+                while let Some(line) = lines.recv().await {
+                    let _ = news.send((index, News::Line(line))).await;
+                }
+            };
+            let ((), status) = tokio::join!(relay, exited);
+            let _ = news.send((index, News::Exit(status))).await;
+        });
+        self.members.push(Member { process, events: Vec::new(), bytes: 0, exit: None, may_exit: false });
+        Ok(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn process(&self, member: usize) -> &Process {
+        &self.members[member].process
+    }
+
+    pub fn name(&self, member: usize) -> &str {
+        self.process(member).name()
+    }
+
+    pub fn events(&self, member: usize) -> &[E] {
+        &self.members[member].events
+    }
+
+    /// If it has died, the next wait says so.
+    pub async fn tell(&mut self, member: usize, order: &str) {
+        let _ = self.members[member].process.tell(order).await;
+    }
+
+    /// From now on its exit is no surprise.
+    pub fn let_exit(&mut self, member: usize) {
+        self.members[member].may_exit = true;
+    }
+
+    /// Closes its stdin, and lets it exit.
+    pub fn dismiss(&mut self, member: usize) {
+        self.let_exit(member);
+        self.members[member].process.close_stdin();
+    }
+
+    pub fn exit(&self, member: usize) -> Option<ExitStatus> {
+        self.members[member].exit
+    }
+
+    pub fn unbidden_exit(&self, member: usize) -> Option<ExitStatus> {
+        self.exit(member).filter(|_| !self.members[member].may_exit)
+    }
+
+    /// Takes in what members say for at most `limit`. Returns whether `done` became true.
+    pub async fn listen(&mut self, limit: Duration, mut done: impl FnMut(&Self) -> bool) -> Result<bool> {
+        let lab = self.lab.clone();
+        let take_in = async {
+            while !done(self) {
+                let mut batch = Vec::new();
+                self.news.1.recv_many(&mut batch, 256).await;
+                batch.into_iter().try_for_each(|(index, news)| self.hear(index, news))?;
+            }
+            anyhow::Ok(())
+        };
+        Ok(lab.within(limit, take_in).await?.transpose()?.is_some())
+    }
+
+    fn hear(&mut self, index: usize, news: News) -> Result<()> {
+        let member = &mut self.members[index];
+        let (name, manual) = (member.process.name(), self.manual);
+        let line = match news {
+            News::Line(line) => line,
+            News::Exit(status) => {
+                member.exit = Some(status);
+                return Ok(());
+            }
+        };
+        member.bytes += line.len();
+        require!(line.len() <= LINE_LIMIT, "{name} printed a line of over {} MiB", LINE_LIMIT >> 20);
+        require!(
+            member.events.len() < EVENT_LIMIT && member.bytes < BYTE_LIMIT,
+            "{name} printed over {EVENT_LIMIT} events or {} MiB",
+            BYTE_LIMIT >> 20
+        );
+        match serde_json::from_str(&line) {
+            Ok(event) => member.events.push(event),
+            Err(error) => {
+                let cause = match line.trim_start().chars().next() {
+                    Some('{') if error.is_data() => "Check its fields",
+                    Some('{') => "Print each event as JSON, whole and on one line",
+                    _ => "Logs belong on stderr",
+                };
+                fail!(
+                    "{name} printed {:?}, which is not an event ({error}). {cause}: see {manual}",
+                    excerpt(&line, 200)
+                )
+            }
+        }
+        Ok(())
+    }
+
+    /// A member's last events, for a message.
+    pub fn recent(&self, member: usize) -> String {
+        recent(self.name(member), self.events(member))
+    }
+
+    /// How a member ended, with the last that it said on both streams.
+    pub fn obituary(&self, member: usize) -> String {
+        let status = self.exit(member).map(|status| status.to_string()).unwrap_or_default();
+        format!(
+            "{} ended with {status}; {}{}",
+            self.name(member),
+            self.recent(member),
+            self.process(member).last_words()
+        )
+    }
+}
+
+pub(crate) fn recent(name: &str, events: &[impl Serialize]) -> String {
+    let last = events[events.len().saturating_sub(4)..]
+        .iter()
+        .map(|event| excerpt(&serde_json::to_string(event).unwrap_or_default(), 1000));
+    if events.is_empty() {
+        format!("{name} printed nothing")
+    } else {
+        format!("{name} last printed {}", last.collect::<Vec<_>>().join(" "))
+    }
+}
