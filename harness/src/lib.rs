@@ -14,6 +14,8 @@
 pub mod audio;
 mod browser;
 mod cell;
+#[cfg(feature = "webrtc")]
+pub mod channels;
 pub mod chaos;
 mod cli;
 pub mod config;

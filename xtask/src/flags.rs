@@ -18,11 +18,18 @@ xflags::xflags! {
             optional --stress-count count: u32
             /// The nextest profile: default, or full for the whole product of the matrix.
             optional --profile name: String
+            /// Run from what `cargo xtask archive` made, and build nothing.
+            optional --archive folder: PathBuf
             /// Where results go [default: crosswire-out].
             optional --out folder: PathBuf
         }
         /// Run every test of the workspace, then the leak audit.
         cmd test {}
+        /// Build the cells once, for shards that have no build folder.
+        cmd archive {
+            /// Where the archive goes [default: crosswire-archive].
+            optional --out folder: PathBuf
+        }
         /// Fill the cache if need be, and print the browser's path.
         cmd chromium {}
         /// Find and remove the processes and folders that finished runs have left.

@@ -24,6 +24,7 @@ fn run(command: XtaskCmd) -> Result<i32> {
     match command {
         XtaskCmd::Interop(interop) => interop.run(),
         XtaskCmd::Test(test) => test.run(),
+        XtaskCmd::Archive(archive) => archive.run(),
         XtaskCmd::Chromium(_) => shell::run(Build::debug()?.crosswire().args(["tool", "chromium"])),
         XtaskCmd::Audit(_) => shell::run(Build::debug()?.crosswire().arg("audit")),
         XtaskCmd::Bench(bench) => bench.run(),

@@ -10,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::keeper;
 
-pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+/// The copy of xtask in an archive is not run by cargo, and takes the current folder for the checkout.
+pub fn workspace() -> PathBuf {
+    std::env::var_os("CARGO_MANIFEST_DIR").map_or(".".into(), |xtask| Path::new(&xtask).with_file_name(""))
 }
 
 pub fn cargo() -> Command {

@@ -1,15 +1,17 @@
-//! `cargo xtask interop` and `cargo xtask test`: nextest, then the audit and the results.
+//! `cargo xtask interop`, `test` and `archive`: nextest, then the audit and the results.
 
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::flags::{Axis, Interop, Test};
+use crate::flags::{Archive, Axis, Interop, Test};
 use crate::shell::{self, Build, PACKAGES};
 
 const OUT: &str = "crosswire-out";
+const ARCHIVE_FILE: &str = "cells.tar.zst";
 
 impl Interop {
     pub fn run(self) -> Result<i32> {
@@ -17,28 +19,59 @@ impl Interop {
             if self.axis.is_empty() { Axis::ALL.into() } else { Vec::from_iter(self.axis.iter().map(|axis| axis.0)) };
         let packages: Vec<_> = axes.iter().map(|axis| format!("package(=cells-{axis})")).collect();
         let filter = format!("({}) & ({})", packages.join(" | "), self.filter.as_deref().unwrap_or("all()"));
-        let mut arguments = vec!["--test=cells".into(), format!("--filterset={filter}")];
-        arguments.extend(self.partition.map(|slice| format!("--partition={slice}")));
+        let mut arguments = vec![format!("--filterset={filter}")];
         arguments.extend(self.stress_count.map(|count| format!("--stress-count={count}")));
         arguments.extend(self.profile.map(|profile| format!("--profile={profile}")));
-        run_tests(&Build::debug()?, &arguments, &self.out.unwrap_or(OUT.into()))
+        let build = match self.archive {
+            Some(folder) => {
+                let (folder, file) = (std::path::absolute(&folder)?, std::path::absolute(folder.join(ARCHIVE_FILE))?);
+                ensure!(file.is_file(), "there is no {}; `cargo xtask archive` makes it", file.display());
+                // CI systems pass files between jobs without their modes.
+                std::fs::set_permissions(folder.join("crosswire"), PermissionsExt::from_mode(0o755))?;
+                arguments.extend([format!("--archive-file={}", file.display()), "--workspace-remap=.".into()]);
+                Build(folder)
+            }
+            None => {
+                arguments.extend(PACKAGES.iter().chain(&["--test=cells"]).map(|word| word.to_string()));
+                Build::debug()?
+            }
+        };
+        run_tests(&build, &arguments, self.partition.as_deref(), &self.out.unwrap_or(OUT.into()))
     }
+}
+
+impl Archive {
+    /// nextest's archive, with the two programs that a shard needs beside it.
+    pub fn run(self) -> Result<i32> {
+        let (build, folder) = (Build::debug()?, std::path::absolute(self.out.unwrap_or("crosswire-archive".into()))?);
+        std::fs::create_dir_all(&folder)?;
+        std::fs::copy(build.0.join("crosswire"), folder.join("crosswire"))?;
+        std::fs::copy(std::env::current_exe()?, folder.join("xtask"))?;
+        let mut nextest = nextest(&build, "archive")?;
+        shell::run(nextest.args(PACKAGES).args(["--test=cells", "--archive-file"]).arg(folder.join(ARCHIVE_FILE)))
+    }
+}
+
+fn nextest(build: &Build, verb: &str) -> Result<Command> {
+    let mut nextest = Command::new(build.tool("nextest")?);
+    nextest.args(["nextest", verb]).current_dir(shell::workspace());
+    Ok(nextest)
 }
 
 impl Test {
     pub fn run(self) -> Result<i32> {
         let build = Build::debug()?;
         let examples = shell::run(shell::cargo().args(["test", "--doc", "--quiet"]).args(PACKAGES))?;
-        let tests = run_tests(&build, &[], Path::new(OUT))?;
+        let tests = run_tests(&build, &PACKAGES.map(String::from), None, Path::new(OUT))?;
         Ok(if tests == 0 { examples.min(1) } else { tests })
     }
 }
 
-fn run_tests(build: &Build, arguments: &[String], out: &Path) -> Result<i32> {
+fn run_tests(build: &Build, arguments: &[String], partition: Option<&str>, out: &Path) -> Result<i32> {
     let out = std::path::absolute(out)?;
     let run = format!("{:x}.{:x}", std::process::id(), std::time::UNIX_EPOCH.elapsed()?.subsec_micros());
-    let mut nextest = Command::new(build.tool("nextest")?);
-    nextest.args(["nextest", "run"]).args(PACKAGES).args(arguments).current_dir(shell::workspace());
+    let (mut nextest, partition) = (nextest(build, "run")?, partition.map(|slice| format!("--partition={slice}")));
+    nextest.args(arguments).args(&partition);
     let progress = Progress::listen(&run)?;
     nextest
         .env("CROSSWIRE_OUT", &out)
@@ -52,7 +85,14 @@ fn run_tests(build: &Build, arguments: &[String], out: &Path) -> Result<i32> {
     if [2, 4, 94, 96].contains(&tested) {
         return Ok(2);
     }
-    let judged = shell::run(build.crosswire().arg("finish").arg(&out).env("CROSSWIRE_RUN", &run))?;
+    let judged = shell::run(
+        build
+            .crosswire()
+            .arg("finish")
+            .arg(&out)
+            .args(partition.filter(|flag| flag.contains("slice:")))
+            .env("CROSSWIRE_RUN", &run),
+    )?;
     const TESTS_FAILED: i32 = 100;
     Ok(match (judged, tested) {
         (0, 0) => 0,

@@ -1,4 +1,6 @@
 //! Cells with at least one real browser.
 
 mod audio;
+mod channels;
+mod full;
 mod session;

@@ -1,6 +1,8 @@
 //! Cells with native members only.
 
 mod audio;
+mod channels;
+mod faulty_engines;
 mod misbehaving_clients;
 mod session;
 

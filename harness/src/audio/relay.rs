@@ -59,7 +59,7 @@ impl Relay {
         command
             .args(only_version.iter().flat_map(|version| ["--listen-version", version]))
             .env("NO_COLOR", "1")
-            .env("RUST_LOG", std::env::var("XLOG").unwrap_or("info".into()));
+            .env("RUST_LOG", format!("info,{}", std::env::var("RUST_LOG").unwrap_or_default()));
 
         let (logged, sessions) = watch::channel(Vec::new());
         let on_line = move |line: &str| {

@@ -145,6 +145,7 @@ impl Ends<'_> {
         studio.line_up(publisher, &[listener]).await?;
 
         links.iter().for_each(|link| link.impair(Impairment { loss, ..Impairment::default() }));
+        self.lab.journal().fault("link", &format!("{} % loss", loss * 100.0), true);
         studio.send(publisher, 5 * SECOND).await?;
         studio.judge(listener, &[Stretch { frames: 0..5 * SECOND, hertz: MONO }]).await?;
         let counts: Vec<_> = links.iter().map(UdpLink::counts).collect();

@@ -14,7 +14,7 @@ use super::relay::Relay;
 use super::signal::spectrogram;
 use super::wav::Pcm;
 use crate::journal::{Verdict, fail, require};
-use crate::lab::{Lab, Troupe, own_command, program_command};
+use crate::lab::{Lab, Troupe, own_command};
 use crate::tools::Tool;
 
 /// The longest wait for any one event, beyond the time that the audio itself takes.
@@ -84,7 +84,7 @@ impl Studio {
     }
 
     fn spawn(&mut self, peer: &Peer, kind: &str, role: &str, options: &Options) -> Result<usize> {
-        let mut command = if let Peer::Program(words) = peer { program_command(words)? } else { own_command()? };
+        let mut command = if let Peer::Program(words) = peer { self.lab.program(words)? } else { own_command()? };
         if *peer == Peer::Chromium {
             self.lab.tool(Tool::Chromium)?;
             self.lab.tool(Tool::MoqLibrary)?;

@@ -19,7 +19,7 @@ use serde_json::json;
 pub(crate) use self::cdp::{Event, Session};
 pub(crate) use self::page::{Page, Thrown, evaluate};
 pub(crate) use self::script::{ScriptPage, as_program};
-pub(crate) use self::site::{serve_blank_page, serve_folder};
+pub(crate) use self::site::{serve_folder, serve_page};
 use crate::lab::{Host, Lab, Process};
 use crate::tools::Tool;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{Browser, Launch, PATIENCE, Page, serve_blank_page};
+use super::{Browser, Launch, PATIENCE, Page, serve_page};
 use crate::journal::Verdict;
 use crate::lab::Lab;
 
@@ -24,7 +24,7 @@ pub(crate) struct ScriptPage {
 impl ScriptPage {
     /// Returns with the page on `about:blank`, or on `site` if it is to gather loopback candidates.
     pub async fn start(lab: &Lab, name: &str, launch: Launch) -> Result<Self> {
-        let (loopback, site) = (launch.loopback, format!("http://{}/", serve_blank_page(&launch.host)?));
+        let (loopback, site) = (launch.loopback, format!("http://{}/", serve_page(&launch.host, "")?));
         let browser = Browser::launch(lab, name, launch).await?;
         let (report, reports) = mpsc::unbounded_channel();
         let open = async {

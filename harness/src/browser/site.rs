@@ -14,11 +14,11 @@ use tower_http::services::ServeDir;
 
 use crate::lab::Host;
 
-/// Serves an empty page on `host`'s loopback, which gives a page an origin and a secure context.
-pub(crate) fn serve_blank_page(host: &Host) -> Result<SocketAddr> {
+/// Serves one page on `host`'s loopback, which gives a page an origin and a secure context.
+pub(crate) fn serve_page(host: &Host, body: &str) -> Result<SocketAddr> {
     let listener = host.listen((Ipv4Addr::LOCALHOST, 0).into())?;
     let address = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, Router::new().fallback(Html("<!doctype html>"))).into_future());
+    tokio::spawn(axum::serve(listener, Router::new().fallback(Html(format!("<!doctype html>{body}")))).into_future());
     Ok(address)
 }
 

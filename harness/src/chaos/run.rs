@@ -101,7 +101,16 @@ impl Plan {
         let replay =
             Replay { seed: self.seed, start: self.start, settle: self.settle.unwrap_or(settle), steps: Vec::new() };
         let situation = Situation::calm(&cast);
-        let mut run = Run { lab, subject, cast, situation, replay, any_effect: false, last_states: Vec::new() };
+        let mut run = Run {
+            lab,
+            subject,
+            cast,
+            situation,
+            replay,
+            any_effect: false,
+            last_states: Vec::new(),
+            seen_to_agree: None,
+        };
         let outcome = run.whole(&self.scenario, weights).await;
         run.conclude(outcome).await
     }
@@ -122,6 +131,7 @@ pub(super) struct Run<'a, S> {
     pub replay: Replay,
     any_effect: bool,
     last_states: States,
+    seen_to_agree: Option<bool>,
 }
 
 impl<S: Subject> Run<'_, S> {
@@ -174,11 +184,38 @@ impl<S: Subject> Run<'_, S> {
             }
             _ => self.perform(step).await?,
         }
+        self.glance().await;
         Ok(())
     }
 
+    /// Dates divergence for the timeline. No verdict rests on it, so it leaves hidden pages alone,
+    /// ignores errors, and looks less often as a run grows long.
+    async fn glance(&mut self) {
+        let taken = self.replay.steps.len();
+        if self.situation.all_visible()
+            && taken.is_multiple_of(taken / 100 + 1)
+            && let Ok(states) = self.states().await
+        {
+            self.last_states = states;
+            self.note_agreement();
+        }
+    }
+
+    fn note_agreement(&mut self) {
+        let agree = judge::agreed(&self.last_states).is_some();
+        if self.seen_to_agree.replace(agree) != Some(agree) {
+            let news = if agree { "states agree".into() } else { format!("states differ: {}", self.difference()) };
+            self.lab.note("chaos", news);
+        }
+    }
+
     async fn perform(&mut self, step: &Step) -> Result<()> {
+        let before = self.situation.faults();
         self.situation.take(step);
+        let after = self.situation.faults();
+        for change @ (who, fault) in before.difference(&after).chain(after.difference(&before)) {
+            self.lab.journal().fault(who, fault, after.contains(change));
+        }
         self.lab.clock().stir();
         self.subject.apply(step).await?;
         self.pause(BEAT).await
@@ -201,14 +238,12 @@ impl<S: Subject> Run<'_, S> {
         let (lab, settle) = (self.lab, self.replay.settle);
         let (calm, real_calm) = (lab.clock().now(), Instant::now());
         let mut agreement = Agreement::default();
+        self.seen_to_agree = None;
         loop {
             let at = lab.clock().now() - calm;
             self.last_states = self.states().await?;
-            if agreement.look(at, &self.last_states) || at.is_zero() {
-                let news = agreement
-                    .since
-                    .map_or_else(|| format!("states differ: {}", self.difference()), |_| "states agree".into());
-                lab.note("chaos", news);
+            if agreement.look(at, &self.last_states) || self.seen_to_agree.is_none() {
+                self.note_agreement();
                 lab.record(|result| {
                     result.agreed_ms = agreement.since.map(|since| since.as_millis() as u64);
                     result.agreed_wall_ms = agreement.since.map(|_| real_calm.elapsed().as_millis() as u64);

@@ -200,6 +200,23 @@ impl Situation {
         true
     }
 
+    /// Each fault that lasts until it is undone, with whom it is on.
+    pub fn faults(&self) -> BTreeSet<(String, &'static str)> {
+        let pages = self.pages.iter().filter_map(|(device, page)| match page {
+            Page::Visible => None,
+            Page::Hidden => Some((device, "hidden")),
+            Page::Frozen => Some((device, "frozen")),
+            Page::Closed => Some((device, "closed")),
+        });
+        let offline = self.offline.iter().map(|device| (device, "offline"));
+        let down = self.services_up.iter().filter(|(_, is_up)| !**is_up).map(|(service, _)| (service, "down"));
+        pages.chain(offline).chain(down).map(|(who, fault)| (who.clone(), fault)).collect()
+    }
+
+    pub fn all_visible(&self) -> bool {
+        self.pages.values().all(|page| *page == Page::Visible)
+    }
+
     /// The steps that undo every fault: the network first, so that pages can load.
     pub fn undoing(&self) -> Vec<Step> {
         let ups = self.services_up.keys().map(|service| Step::Up { service: service.clone() });

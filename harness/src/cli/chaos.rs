@@ -24,6 +24,10 @@ enum Kind {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  crosswire chaos --runs 100
+  crosswire chaos --seed 7 --real-time
+  crosswire chaos --scenario away --leave freeze --settle 45s")]
 pub(super) struct Chaos {
     /// The first seed.
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 53))]
@@ -56,6 +60,8 @@ pub(super) struct Chaos {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  crosswire replay crosswire-out/random-seed-7/shrunk.json")]
 pub(super) struct ReplayFile {
     /// A replay.json or shrunk.json.
     file: PathBuf,
@@ -68,7 +74,7 @@ pub(super) struct ReplayFile {
 
 fn batch(common: &Common, real_time: bool, jobs: usize) -> Result<Batch> {
     let file = common.config_file();
-    let missing = format!("there is no {}; write one, or name another with --config", file.display());
+    let missing = format!("there is no {}; `crosswire init` writes one, or name another with --config", file.display());
     anyhow::ensure!(file.exists(), Usage(missing));
     let config = Config::load(file).and_then(|config| config.app().map(drop).map(|()| config)).map_err(Usage::from)?;
     // Without namespaces, two runs would want the same ports.
@@ -78,7 +84,7 @@ fn batch(common: &Common, real_time: bool, jobs: usize) -> Result<Batch> {
 
 fn replay_command(file: &Path, common: &Common, real_time: bool) -> String {
     let mut words = vec!["crosswire".into(), "replay".into(), file.display().to_string()];
-    words.extend(common.config.iter().flat_map(|config| ["--config".into(), config.display().to_string()]));
+    words.extend(common.config_flags());
     words.extend(real_time.then(|| "--real-time".into()));
     shell_words(&words)
 }
@@ -133,7 +139,7 @@ impl Chaos {
             }
         }
         runner.cells = cells;
-        runner.finish()
+        runner.finish(self.sharing.shard("chaos"))
     }
 }
 
@@ -150,6 +156,6 @@ impl ReplayFile {
                 cell.rerun = Some(replay_command(&self.file, &self.common, self.real_time))
             })
             .await;
-        runner.finish()
+        runner.finish(None)
     }
 }

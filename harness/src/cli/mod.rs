@@ -1,7 +1,9 @@
 //! The `crosswire` command: its arguments, and which code each subcommand runs.
 
 mod chaos;
-#[cfg(feature = "webrtc")]
+mod doctor;
+mod init;
+#[cfg(any(feature = "webrtc", feature = "moq"))]
 mod matrix;
 mod runner;
 
@@ -9,7 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::lab::audit::audit;
 use crate::lab::{self, launch};
@@ -18,7 +20,14 @@ use crate::tools::Tool;
 
 /// Tests real-time software with native peers, real browsers, real servers and bad networks.
 #[derive(Parser)]
-#[command(name = "crosswire", version)]
+#[command(
+    name = "crosswire",
+    version,
+    after_help = "Examples:
+  crosswire init && crosswire chaos     break a tiny web app, then make it yours
+  crosswire matrix                      webrtc-rs against Chromium
+  crosswire doctor                      see what this machine can do"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -27,15 +36,37 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a suite of native peers and browsers against each other.
-    #[cfg(feature = "webrtc")]
+    #[cfg(any(feature = "webrtc", feature = "moq"))]
     Matrix(matrix::Matrix),
     /// Break a web app the way phones do, and see whether its devices still agree.
     Chaos(chaos::Chaos),
     /// Run the steps of a replay file again.
     Replay(chaos::ReplayFile),
+    /// Write a config, hooks and a tiny app into this folder. Nothing is overwritten.
+    Init,
+    /// Check the browser, namespaces, the clock and the helpers, and say how to mend them.
+    Doctor,
+    /// Merge the results of several shards. Fails if one is missing, or a cell ran twice.
+    #[command(after_help = "Example:\n  crosswire report shard-1 shard-2 shard-3")]
+    Report {
+        /// The shards' output folders.
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<PathBuf>,
+        /// Where the merged results go.
+        #[arg(long, default_value = "crosswire-out", value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Run a reference client for Signal Fish. It prints one JSON event on each line.
     #[cfg(feature = "webrtc")]
     Peer(Box<crate::session::Flags>),
+    /// Run a built-in WebRTC stack as a program that speaks the engine protocol.
+    #[cfg(feature = "webrtc")]
+    Engine {
+        name: crate::engine::BuiltIn,
+        /// Have Chromium gather loopback candidates.
+        #[arg(long)]
+        loopback: bool,
+    },
     /// Run a reference publisher or listener for Media over QUIC audio.
     #[cfg(feature = "moq")]
     Audio(Box<crate::audio::Flags>),
@@ -49,6 +80,11 @@ enum Command {
     Audit,
     /// Fetch a tool into the cache if need be, and print its path.
     Tool { tool: Tool },
+    /// Print a JSON Schema.
+    Schema { of: Schema },
+    /// Print a shell's completions.
+    #[command(after_help = "Example:\n  source <(crosswire completions bash)")]
+    Completions { shell: clap_complete::Shell },
 
     /// The first process of a lab.
     #[command(hide = true)]
@@ -63,9 +99,12 @@ enum Command {
     #[command(hide = true)]
     ChaosCell,
     /// One cell of the matrix, inside its lab.
-    #[cfg(feature = "webrtc")]
+    #[cfg(any(feature = "webrtc", feature = "moq"))]
     #[command(hide = true)]
     MatrixCell,
+    /// One of the doctor's checks, inside its lab.
+    #[command(hide = true)]
+    DoctorCell,
     /// For xtask: install a folder's npm packages.
     #[command(hide = true)]
     NpmInstall { folder: PathBuf },
@@ -74,7 +113,20 @@ enum Command {
     Begin { out: PathBuf },
     /// For xtask: audit, and write the results that the tests left.
     #[command(hide = true)]
-    Finish { out: PathBuf },
+    Finish {
+        out: PathBuf,
+        #[arg(long, value_parser = runner::parse_partition)]
+        partition: Option<(usize, usize)>,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Schema {
+    /// crosswire.toml.
+    Config,
+    /// The lines of the engine protocol.
+    #[cfg(feature = "webrtc")]
+    Engine,
 }
 
 /// Runs the command with `arguments`, which don't include its name. Returns the exit code.
@@ -106,16 +158,35 @@ impl Usage {
 
 fn run(command: Command) -> Result<i32> {
     match command {
-        #[cfg(feature = "webrtc")]
+        #[cfg(any(feature = "webrtc", feature = "moq"))]
         Command::Matrix(matrix) => lab::block_on(matrix.run())?,
-        #[cfg(feature = "webrtc")]
+        #[cfg(any(feature = "webrtc", feature = "moq"))]
         Command::MatrixCell => matrix::perform(),
         Command::NpmInstall { folder } => crate::tools::npm_install(&folder).map(|()| 0),
         Command::Chaos(chaos) => lab::block_on(chaos.run())?,
         Command::Replay(replay) => lab::block_on(replay.run())?,
+        Command::Init => init::run(),
+        Command::Doctor => lab::block_on(doctor::run())?,
+        Command::DoctorCell => doctor::perform(),
+        Command::Report { folders, out } => lab::block_on(runner::merge(&folders, &out))?,
+        Command::Schema { of } => {
+            let schema = match of {
+                Schema::Config => schemars::schema_for!(crate::config::Config),
+                #[cfg(feature = "webrtc")]
+                Schema::Engine => schemars::schema_for!(crate::engine::Line),
+            };
+            println!("{:#}", schema.as_value());
+            Ok(0)
+        }
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Arguments::command(), "crosswire", &mut std::io::stdout());
+            Ok(0)
+        }
         Command::ChaosCell => crate::chaos::batch::perform(),
         #[cfg(feature = "webrtc")]
         Command::Peer(flags) => lab::block_on(crate::session::peer::run(*flags)),
+        #[cfg(feature = "webrtc")]
+        Command::Engine { name, loopback } => lab::block_on(crate::engine::serve::run(name, loopback))?,
         #[cfg(feature = "moq")]
         Command::Audio(flags) => lab::block_on(crate::audio::peer::run(*flags)),
         #[cfg(feature = "moq")]
@@ -132,11 +203,14 @@ fn run(command: Command) -> Result<i32> {
         }
         Command::Lab { isolate, scratch, arguments } => launch::enter(isolate, &scratch, &arguments),
         Command::Begin { out } => report::clear(&out).map(|()| 0),
-        Command::Finish { out } => {
+        Command::Finish { out, partition } => {
             let cells = report::collect(&out)?;
-            let remarkable = cells.iter().filter(|cell| cell.verdict != crate::Verdict::Pass);
-            remarkable.for_each(|cell| println!("{}", report::cell_line(cell)));
-            runner::finish(cells, &out)
+            runner::print_remarkable(&cells);
+            runner::finish(
+                cells,
+                partition.map(|(share, of)| report::Shard { suite: "interop".into(), share, of }),
+                &out,
+            )
         }
     }
 }

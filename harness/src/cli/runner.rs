@@ -1,6 +1,6 @@
 //! What the commands that run cells share: options, parallel labs, progress, Ctrl-C and the ending.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::Usage;
 use crate::journal::{CellResult, Verdict, one_line};
 use crate::lab::audit::audit;
 use crate::lab::launch::Launch;
-use crate::report::{self, Results};
+use crate::report::{self, Results, Shard};
 
 #[derive(clap::Args)]
 pub(super) struct Common {
@@ -28,6 +28,11 @@ pub(super) struct Common {
 }
 
 impl Common {
+    /// For a command that repeats this one.
+    pub fn config_flags(&self) -> Vec<String> {
+        self.config.iter().flat_map(|config| ["--config".into(), config.display().to_string()]).collect()
+    }
+
     pub fn config_file(&self) -> &Path {
         self.config.as_deref().unwrap_or(Path::new("crosswire.toml"))
     }
@@ -43,7 +48,7 @@ pub(super) struct Sharing {
     partition: Option<(usize, usize)>,
 }
 
-fn parse_partition(text: &str) -> Result<(usize, usize)> {
+pub(super) fn parse_partition(text: &str) -> Result<(usize, usize)> {
     let numbers = text.strip_prefix("slice:").and_then(|rest| rest.split_once('/'));
     let share = numbers.and_then(|(share, of)| Some((share.parse().ok()?, of.parse().ok()?)));
     share.filter(|(share, of)| (1..=*of).contains(share)).context("write it like slice:1/3, with M from 1 to N")
@@ -52,6 +57,10 @@ fn parse_partition(text: &str) -> Result<(usize, usize)> {
 impl Sharing {
     pub fn jobs(&self) -> usize {
         self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+
+    pub fn shard(&self, suite: &str) -> Option<Shard> {
+        self.partition.map(|(share, of)| Shard { suite: suite.into(), share, of })
     }
 
     pub fn share<T>(&self, all: Vec<T>) -> Result<Vec<T>> {
@@ -94,7 +103,7 @@ impl Runner {
             lock.try_lock().is_ok(),
             Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
         );
-        report::clear_summaries(out)?;
+        report::clear_summaries(out).map_err(Usage::from)?;
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         Ok(Self { cells: Vec::new(), out: out.into(), signals, interrupted: false, _lock: lock })
     }
@@ -115,29 +124,34 @@ impl Runner {
 
     /// Prints each verdict as it comes, after `amend` has seen it.
     pub async fn run_all(&mut self, launches: Vec<Launch>, jobs: usize, amend: impl Fn(&mut CellResult)) {
-        let bar = progress_bar(launches.len() as u64, "cells");
-        let mut results: Vec<Option<CellResult>> = vec![None; launches.len()];
-        let mut said = BTreeSet::new();
-        let mut running = stream::iter(launches.iter().enumerate())
-            .map(async |(index, launch)| (index, launch.run().await))
-            .buffer_unordered(jobs);
-        while let Some(Some((index, mut cell))) = self.unless_interrupted(running.next()).await {
-            amend(&mut cell);
-            if let Some(reason) = cell.real_time.as_ref().filter(|reason| said.insert(reason.to_string())) {
-                bar.suspend(|| println!("on real time: {}", one_line(reason)));
+        let total: usize = launches.iter().map(|launch| launch.parts.len().max(1)).sum();
+        let (bar, mut said, mut results) = (progress_bar(total as u64, "cells"), BTreeSet::new(), BTreeMap::new());
+        let start = async |(index, launch): (usize, &Launch)| (index, launch.run_parts().await);
+        let mut running = stream::iter(launches.iter().enumerate()).map(start).buffer_unordered(jobs);
+        while let Some(Some((index, mut cells))) = self.unless_interrupted(running.next()).await {
+            for cell in &mut cells {
+                amend(cell);
+                if let Some(reason) = cell.real_time.as_ref().filter(|reason| said.insert(reason.to_string())) {
+                    bar.suspend(|| println!("on real time: {}", one_line(reason)));
+                }
+                // The closing grid shows the rest.
+                if cell.grid.is_none() || !cell.verdict.is_acceptable() || !cell.notes.is_empty() || total <= 20 {
+                    bar.suspend(|| anstream::println!("{}", report::cell_line(cell)));
+                }
+                bar.inc(1);
             }
-            bar.suspend(|| println!("{}", report::cell_line(&cell)));
-            bar.inc(1);
-            results[index] = Some(cell);
+            results.insert(index, cells);
         }
         bar.finish_and_clear();
-        let unfinished = results.iter().filter(|result| result.is_none()).count();
-        self.cells.extend(results.into_iter().flatten());
-        if unfinished > 0 {
-            let reason = format!("the run was interrupted with {unfinished} cells to go");
+        self.cells.extend(results.into_values().flatten());
+        if self.cells.len() < total {
+            let (axis, reason) = (
+                launches[0].axis.clone(),
+                format!("the run was interrupted with {} cells to go", total - self.cells.len()),
+            );
             self.cells.push(CellResult {
                 name: "interrupted".into(),
-                axis: launches[0].axis.clone(),
+                axis,
                 verdict: Verdict::Error,
                 reason,
                 ..CellResult::default()
@@ -145,17 +159,40 @@ impl Runner {
         }
     }
 
-    pub fn finish(self) -> Result<i32> {
-        finish(self.cells, &self.out)
+    pub fn finish(self, shard: Option<Shard>) -> Result<i32> {
+        finish(self.cells, shard, &self.out)
     }
 }
 
 /// Ends a run: audits, writes the results, and returns the exit code.
-pub(super) fn finish(cells: Vec<CellResult>, out: &Path) -> Result<i32> {
+pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
     let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
     stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
-    let results = Results::new(cells, leaks);
+    publish(&Results { shard, ..Results::new(cells, leaks) }, out)
+}
+
+fn publish(results: &Results, out: &Path) -> Result<i32> {
     results.write(out)?;
-    println!("{}\nresults: {}", results.summary(), out.display());
+    anstream::println!("{}\nreport: {}", results.summary(), out.join(report::HTML_FILE).display());
     Ok(results.exit_code())
+}
+
+/// For cells whose verdicts were not printed as they came.
+pub(super) fn print_remarkable(cells: &[CellResult]) {
+    let remarkable = cells.iter().filter(|cell| {
+        !cell.verdict.is_acceptable() || cell.verdict != Verdict::Pass && cell.grid.is_none() || !cell.notes.is_empty()
+    });
+    remarkable.for_each(|cell| anstream::println!("{}", report::cell_line(cell)));
+}
+
+/// `crosswire report`.
+pub(super) async fn merge(folders: &[PathBuf], out: &Path) -> Result<i32> {
+    let is_out =
+        |folder: &PathBuf| folder.canonicalize().is_ok_and(|folder| out.canonicalize().is_ok_and(|out| out == folder));
+    let clash = format!("{} is one of the folders to merge; name another for the result with --out", out.display());
+    ensure!(!folders.iter().any(is_out), Usage(clash));
+    let _owner = Runner::new(out)?;
+    let results = report::merge(folders, out)?;
+    print_remarkable(&results.cells);
+    publish(&results, out)
 }

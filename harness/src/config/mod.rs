@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::known::KnownFailure;
@@ -18,7 +19,7 @@ pub(crate) const SIZE_LIMIT: u64 = 1 << 20;
 const DEVICE_LIMIT: usize = 32;
 
 /// A whole `crosswire.toml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
@@ -32,13 +33,25 @@ pub struct Config {
     /// How `crosswire chaos` draws its steps.
     #[serde(default)]
     pub chaos: Chaos,
+    /// WebRTC stacks for `crosswire matrix`, each a program that speaks the engine protocol.
+    #[serde(default, rename = "engine")]
+    pub engines: Vec<Member>,
+    /// Clients for the session suite, each a program that keeps the peer contract.
+    #[serde(default, rename = "client")]
+    pub clients: Vec<Member>,
+    /// Publishers and listeners for the audio suite, each a program that keeps the audio contract.
+    #[serde(default, rename = "audio-peer")]
+    pub audio_peers: Vec<Member>,
+    /// Failures of the matrix that are expected.
+    #[serde(default, rename = "known-failure")]
+    pub known_failures: Vec<KnownFailure>,
     /// The file that this came from. Paths in it are relative to its folder.
     #[serde(skip)]
     pub file: PathBuf,
 }
 
 /// A server: a command, or a folder of files.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Service {
@@ -72,8 +85,19 @@ pub struct Service {
     pub tls: bool,
 }
 
+/// A program of one's own that takes part in the matrix.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Member {
+    /// Its name in `--engines` and in results.
+    pub name: String,
+    /// The program and its arguments. It runs in the config's folder.
+    pub command: Vec<String>,
+}
+
 /// The web app under test.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct App {
@@ -87,6 +111,7 @@ pub struct App {
     pub hooks: PathBuf,
     /// How long devices have to agree once all is calm, such as "130s" or "2m".
     #[serde(default = "default_settle", deserialize_with = "text::duration")]
+    #[schemars(with = "String", extend("default" = "130s"))]
     pub settle: Duration,
     /// What a freeze does to a page's WebSockets.
     #[serde(default)]
@@ -94,7 +119,7 @@ pub struct App {
 }
 
 /// What a freeze does to a page's WebSockets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FrozenSockets {
     /// They close, as in Chromium by default.
@@ -105,7 +130,7 @@ pub enum FrozenSockets {
 }
 
 /// How steps are drawn.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Chaos {
@@ -115,7 +140,7 @@ pub struct Chaos {
 }
 
 /// A kind of chaos step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "`chaos::Step` describes each")]
 pub enum Action {
@@ -201,6 +226,25 @@ impl Config {
             ensure!(names.insert(service.name.to_lowercase()), "{}: two services have this name; rename one", place());
             ensure!(ports.insert(service.port), "{}: two services have port {}; change one", place(), service.port);
             service.check(self.folder()).with_context(place)?;
+        }
+        for (table, members) in
+            [("engine", &self.engines), ("client", &self.clients), ("audio-peer", &self.audio_peers)]
+        {
+            for Member { name, command } in members {
+                let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+                ensure!(is_plain, "[[{table}]] {name:?}: a `name` may have only letters, digits, `-`, `_` and `.`");
+                ensure!(
+                    !command.is_empty(),
+                    "[[{table}]] {name:?}: `command` is empty; give the program and its arguments"
+                );
+            }
+        }
+        for known in &self.known_failures {
+            ensure!(
+                !known.symptom.trim().is_empty(),
+                "[[known-failure]] of {:?}: give a `symptom`, or it would excuse any failure",
+                known.engine
+            );
         }
         let Some(app) = &self.app else { return Ok(()) };
         let count = app.devices.len();

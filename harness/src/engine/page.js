@@ -10,12 +10,15 @@ function crosswireEngine(report) {
   /** @type {Map<number, Peer>} */
   const peers = new Map();
 
-  /** @param {number} pc @param {Peer} peer @param {RTCDataChannel} channel */
-  function watch(pc, peer, channel) {
+  /** @param {number} pc @param {Peer} peer @param {RTCDataChannel} channel @param {string | null} first */
+  function watch(pc, peer, channel, first) {
     const { label, ordered, maxRetransmits, maxPacketLifeTime } = channel;
     peer.channels.set(label, channel);
     channel.binaryType = "arraybuffer";
-    channel.onopen = () => report({ event: "open", pc, label, ordered, max_retransmits: maxRetransmits, max_packet_life_time: maxPacketLifeTime });
+    channel.onopen = () => {
+      if (first !== null) channel.send(first);
+      report({ event: "open", pc, label, ordered, max_retransmits: maxRetransmits, max_packet_life_time: maxPacketLifeTime });
+    };
     channel.onclose = () => report({ event: "closed", pc, label });
     channel.onmessage = ({ data }) => {
       const payload = typeof data === "string" ? { text: data } : { base64: new Uint8Array(data).toBase64() };
@@ -28,8 +31,9 @@ function crosswireEngine(report) {
     const connection = new RTCPeerConnection({ iceServers });
     const peer = { connection, channels: new Map(), queue: Promise.resolve() };
     connection.onicecandidate = ({ candidate }) => report({ event: "candidate", pc, candidate });
+    connection.oniceconnectionstatechange = () => report({ event: "ice", pc, state: connection.iceConnectionState });
     connection.onconnectionstatechange = () => report({ event: "state", pc, state: connection.connectionState });
-    connection.ondatachannel = ({ channel }) => watch(pc, peer, channel);
+    connection.ondatachannel = ({ channel }) => watch(pc, peer, channel, null);
     return peer;
   }
 
@@ -62,15 +66,20 @@ function crosswireEngine(report) {
           maxPacketLifeTime: command.max_packet_life_time ?? undefined,
           negotiated: command.negotiated !== null,
           id: command.negotiated ?? undefined,
-        }));
+        }), command.first_message);
       case "offer":
         return describe(pc, connection, await connection.createOffer({ iceRestart: command.ice_restart }));
       case "accept":
         await connection.setRemoteDescription({ type: command.kind, sdp: command.sdp });
         return command.kind === "offer" ? describe(pc, connection, await connection.createAnswer()) : undefined;
       case "candidate":
-        return connection.addIceCandidate(command.candidate);
+        return connection.addIceCandidate(command.candidate ?? undefined);
+      case "rollback":
+        return connection.setLocalDescription({ type: "rollback" });
+      case "close_channel":
+        return channel.close();
       case "send":
+        if (channel.bufferedAmount > 1 << 20) await new Promise((drained) => (channel.onbufferedamountlow = drained));
         return channel.send(command.text ?? Uint8Array.fromBase64(command.base64));
       case "path":
         return reportPath(pc, connection);

@@ -2,15 +2,29 @@
 //!
 //! These types are also the engine protocol's JSON lines, and the source of its schema.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub const PROTOCOL_VERSION: u32 = 1;
 
 /// Numbers a peer connection. Crosswire chooses it, and never uses one twice.
 pub type Pc = u32;
 
+/// A line of Crosswire's engine protocol: a command on an engine's stdin, or an event on its stdout.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub enum Line {
+    Command(Command),
+    Event(Event),
+}
+
 /// An order to an engine. Orders for one connection are carried out in sequence.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Command {
     /// Make a peer connection.
@@ -29,42 +43,58 @@ pub enum Command {
         settings: Settings,
         /// The stream id of a channel that both ends make; null for one announced in band.
         negotiated: Option<u16>,
+        /// If not null, a text to send in the very callback that tells of the opening.
+        first_message: Option<String>,
     },
     /// Make an offer, set it as the local description, and report it as `description`.
     Offer { pc: Pc, ice_restart: bool },
     /// Set the remote description. After an offer, also answer and report that as `description`.
     Accept { pc: Pc, kind: SdpKind, sdp: String },
+    /// Take back the local offer. Only with the capability `rollback`.
+    Rollback { pc: Pc },
     /// Add a remote candidate. Null, or an empty `candidate` string, is the end of candidates.
     Candidate { pc: Pc, candidate: Option<Candidate> },
-    /// Send one message.
+    /// Send one message. If the stack has buffered over 1 MiB, first wait until it drains.
     Send {
         pc: Pc,
         label: String,
         #[serde(flatten)]
         payload: Payload,
     },
-    /// Report the selected candidate pair as `path`.
+    /// Close one channel.
+    CloseChannel { pc: Pc, label: String },
+    /// Report the selected candidate pair as `path`. Only with the capability `path`.
     Path { pc: Pc },
     /// Close the connection, and say no more about it.
     Close { pc: Pc },
 }
 
 /// What an engine reports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
+    /// The first line that an engine prints.
+    Hello {
+        /// 1.
+        protocol: u32,
+        /// The stack's own version.
+        version: String,
+        capabilities: BTreeSet<Capability>,
+    },
     /// The local description that was set.
     Description { pc: Pc, kind: SdpKind, sdp: String },
     /// A local candidate; null when gathering is complete.
     Candidate { pc: Pc, candidate: Option<Candidate> },
+    /// The ICE state changed, to one of `RTCIceConnectionState`'s names.
+    Ice { pc: Pc, state: String },
     /// The connection's state changed, to one of `RTCPeerConnectionState`'s names.
     State { pc: Pc, state: String },
-    /// A channel can send, whichever end made it.
+    /// A channel can send, whichever end made it. Leave its settings out if the stack can't tell them.
     Open {
         pc: Pc,
         label: String,
         #[serde(flatten)]
-        settings: Settings,
+        settings: Option<Settings>,
     },
     /// A message came.
     Message {
@@ -81,8 +111,32 @@ pub enum Event {
     Error { pc: Pc, message: String },
 }
 
+/// What not every stack can do. A cell that needs what an engine lacks is `unsupported`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Capability {
+    /// Gathers through a STUN server.
+    Stun,
+    /// Relays through a TURN server over UDP.
+    Turn,
+    /// Relays through a TURN server over TCP.
+    TurnTcp,
+    /// Works on a host that has only IPv6.
+    Ipv6,
+    /// Makes and answers an offer with `ice_restart`.
+    IceRestart,
+    /// Obeys `rollback`.
+    Rollback,
+    /// Honours `max_retransmits` and `max_packet_life_time`.
+    PartialReliability,
+    /// Honours `negotiated`.
+    Negotiated,
+    /// Obeys `path`.
+    Path,
+}
+
 /// Which half of a negotiation a description is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SdpKind {
     Offer,
@@ -90,7 +144,7 @@ pub enum SdpKind {
 }
 
 /// An `RTCIceCandidateInit`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Candidate {
     /// Starts with `candidate:`.
@@ -102,7 +156,7 @@ pub struct Candidate {
 }
 
 /// An `RTCIceServer`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IceServer {
     pub urls: Vec<String>,
     #[serde(default)]
@@ -112,7 +166,7 @@ pub struct IceServer {
 }
 
 /// A channel's ordering and reliability.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     pub ordered: bool,
     pub max_retransmits: Option<u16>,
@@ -121,7 +175,7 @@ pub struct Settings {
 }
 
 /// The content of a message.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     Text(String),
@@ -132,6 +186,23 @@ pub enum Payload {
 impl Settings {
     pub const RELIABLE: Self = Self { ordered: true, max_retransmits: None, max_packet_life_time: None };
     pub const UNRELIABLE: Self = Self { ordered: false, max_retransmits: Some(0), ..Self::RELIABLE };
+}
+
+impl Payload {
+    pub fn new(binary: bool, bytes: &[u8]) -> Self {
+        if binary {
+            Self::Base64(BASE64_STANDARD.encode(bytes))
+        } else {
+            Self::Text(String::from_utf8_lossy(bytes).into())
+        }
+    }
+
+    pub fn into_bytes(self) -> anyhow::Result<Vec<u8>> {
+        Ok(match self {
+            Self::Text(text) => text.into(),
+            Self::Base64(text) => BASE64_STANDARD.decode(text)?,
+        })
+    }
 }
 
 impl Candidate {
@@ -154,6 +225,8 @@ impl Command {
         | Accept { pc, .. }
         | Candidate { pc, .. }
         | Send { pc, .. }
+        | Rollback { pc }
+        | CloseChannel { pc, .. }
         | Path { pc }
         | Close { pc }) = self;
         *pc
@@ -161,17 +234,15 @@ impl Command {
 }
 
 impl Event {
-    pub fn pc(&self) -> Pc {
+    pub fn pc(&self) -> Option<Pc> {
         use Event::*;
-        let (Description { pc, .. }
-        | Candidate { pc, .. }
-        | State { pc, .. }
-        | Open { pc, .. }
-        | Message { pc, .. }
-        | Closed { pc, .. }
-        | Path { pc, .. }
-        | Error { pc, .. }) = self;
-        *pc
+        match self {
+            Description { pc, .. } | Candidate { pc, .. } | Ice { pc, .. } | State { pc, .. } | Open { pc, .. } => {
+                Some(*pc)
+            }
+            Message { pc, .. } | Closed { pc, .. } | Path { pc, .. } | Error { pc, .. } => Some(*pc),
+            Hello { .. } => None,
+        }
     }
 }
 

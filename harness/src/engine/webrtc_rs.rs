@@ -6,62 +6,40 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rtc::ice::mdns::MulticastDnsMode;
 use rtc::peer_connection::configuration::RTCOfferOptions;
-use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::mpsc::UnboundedReceiver;
 use webrtc::data_channel::{DataChannel, DataChannelEvent, RTCDataChannelInit};
 use webrtc::peer_connection::{
     PeerConnection, PeerConnectionBuilder, PeerConnectionEventHandler, RTCConfigurationBuilder, RTCIceCandidateInit,
-    RTCIceGatheringState, RTCIceServer, RTCPeerConnectionIceEvent, RTCPeerConnectionState, RTCSessionDescription,
-    SettingEngineBuilder,
+    RTCIceConnectionState, RTCIceGatheringState, RTCIceServer, RTCPeerConnectionIceEvent, RTCPeerConnectionState,
+    RTCSessionDescription, SettingEngineBuilder,
 };
 
-use super::{Candidate, Command, Engine, Event, IceServer, Payload, Pc, SdpKind, Settings};
+use super::{Candidate, Command, Engine, Event, IceServer, Payload, Reporter, SdpKind, Settings};
+
+const SEND_BUFFER: usize = 1 << 20;
 
 pub(crate) fn start() -> Engine {
-    let (events, received) = mpsc::unbounded_channel();
-    let queues = Mutex::new(HashMap::<Pc, UnboundedSender<Command>>::new());
-    let send = move |command: Command| {
-        let mut queues = queues.lock().expect("no holder panics");
-        let pc = command.pc();
-        match command {
-            Command::Create { address, ice_servers, .. } => {
-                let (queue, commands) = mpsc::unbounded_channel();
-                let reporter = Reporter { pc, events: events.clone(), channels: Arc::default() };
-                queues.insert(pc, queue);
-                tokio::spawn(reporter.serve(address, ice_servers, commands));
-            }
-            Command::Close { .. } => drop(queues.remove(&pc)),
-            command => drop(queues.get(&pc).map(|queue| queue.send(command))),
-        }
-    };
-    Engine { send: Box::new(send), events: received }
+    Engine::with_a_task_for_each_connection(|reporter, address, ice_servers, commands| {
+        Handler { reporter, channels: Arc::default() }.serve(address, ice_servers, commands)
+    })
 }
 
 #[derive(Clone)]
-struct Reporter {
-    pc: Pc,
-    events: UnboundedSender<Event>,
+struct Handler {
+    reporter: Reporter,
     channels: Arc<Mutex<HashMap<String, Arc<dyn DataChannel>>>>,
 }
 
-impl Reporter {
-    fn report(&self, event: Event) {
-        let _ = self.events.send(event);
-    }
-
-    fn report_error(&self, error: anyhow::Error) {
-        self.report(Event::Error { pc: self.pc, message: format!("{error:#}") });
-    }
-
-    async fn serve(self, address: IpAddr, ice_servers: Vec<IceServer>, mut commands: mpsc::UnboundedReceiver<Command>) {
+impl Handler {
+    async fn serve(self, address: IpAddr, ice_servers: Vec<IceServer>, mut commands: UnboundedReceiver<Command>) {
         let connection = match self.connect(address, ice_servers).await {
             Ok(connection) => connection,
-            Err(error) => return self.report_error(error),
+            Err(error) => return self.reporter.error(error),
         };
         while let Some(command) = commands.recv().await {
-            self.obey(&connection, command).await.unwrap_or_else(|error| self.report_error(error));
+            self.obey(&connection, command).await.unwrap_or_else(|error| self.reporter.error(error));
         }
         let _ = connection.close().await;
         self.channels.lock().expect("no holder panics").clear();
@@ -87,16 +65,16 @@ impl Reporter {
         let builder = PeerConnectionBuilder::new()
             .with_configuration(RTCConfigurationBuilder::new().with_ice_servers(servers.collect()).build())
             .with_setting_engine(settings.build())
+            .with_data_channel_send_buffer_limit(SEND_BUFFER)
             .with_handler(Arc::new(self.clone()))
             .with_udp_addrs(vec![SocketAddr::new(address, 0)]);
         Ok(builder.build().await?)
     }
 
     async fn obey(&self, connection: &impl PeerConnection, command: Command) -> Result<()> {
-        let pc = self.pc;
         let describe = async |kind, description: RTCSessionDescription| {
             // Reported first, because setting it starts the gathering.
-            self.report(Event::Description { pc, kind, sdp: description.sdp.clone() });
+            self.reporter.report(|pc| Event::Description { pc, kind, sdp: description.sdp.clone() });
             connection.set_local_description(description).await
         };
         match command {
@@ -104,6 +82,7 @@ impl Reporter {
                 label,
                 settings: Settings { ordered, max_retransmits, max_packet_life_time },
                 negotiated,
+                first_message,
                 ..
             } => {
                 let init = RTCDataChannelInit {
@@ -113,7 +92,7 @@ impl Reporter {
                     negotiated,
                     protocol: String::new(),
                 };
-                self.on_data_channel(connection.create_data_channel(&label, Some(init)).await?).await;
+                self.watch(connection.create_data_channel(&label, Some(init)).await?, first_message).await?;
             }
             Command::Offer { ice_restart, .. } => {
                 describe(SdpKind::Offer, connection.create_offer(Some(RTCOfferOptions { ice_restart })).await?).await?;
@@ -138,8 +117,12 @@ impl Reporter {
                 connection.add_ice_candidate(init).await?;
             }
             Command::Send { label, payload: Payload::Text(text), .. } => self.channel(&label)?.send_text(&text).await?,
-            Command::Send { label, payload: Payload::Base64(text), .. } => {
-                self.channel(&label)?.send(BASE64_STANDARD.decode(text)?[..].into()).await?;
+            Command::Send { label, payload, .. } => {
+                self.channel(&label)?.send(payload.into_bytes()?[..].into()).await?
+            }
+            Command::CloseChannel { label, .. } => self.channel(&label)?.close().await?,
+            Command::Rollback { .. } => {
+                connection.set_local_description(RTCSessionDescription::rollback(None)?).await?
             }
             Command::Path { .. } => {
                 let sctp = connection.sctp().await.context("there is no SCTP transport")?;
@@ -149,7 +132,7 @@ impl Reporter {
                     .get_selected_candidate_pair()
                     .await?
                     .context("no pair is selected")?;
-                self.report(Event::Path {
+                self.reporter.report(|pc| Event::Path {
                     pc,
                     local: pair.local().typ.to_string(),
                     remote: pair.remote().typ.to_string(),
@@ -169,31 +152,35 @@ impl Reporter {
             .with_context(|| format!("there is no channel {label}"))
     }
 
-    async fn watch(&self, channel: Arc<dyn DataChannel>) -> Result<()> {
-        let (pc, label) = (self.pc, channel.label().await?);
-        let settings = Settings {
+    async fn watch(&self, channel: Arc<dyn DataChannel>, mut first_message: Option<String>) -> Result<()> {
+        let label = channel.label().await?;
+        let settings = Some(Settings {
             ordered: channel.ordered().await?,
             max_retransmits: channel.max_retransmits().await?,
             max_packet_life_time: channel.max_packet_life_time().await?,
-        };
+        });
         self.channels.lock().expect("no holder panics").insert(label.clone(), channel.clone());
-        let reporter = self.clone();
+        let reporter = self.reporter.clone();
         tokio::spawn(async move {
             while let Some(event) = channel.poll().await {
                 let label = label.clone();
-                reporter.report(match event {
-                    DataChannelEvent::OnOpen => Event::Open { pc, label, settings },
-                    DataChannelEvent::OnMessage(message) if message.is_string => Event::Message {
-                        pc,
-                        label,
-                        payload: Payload::Text(String::from_utf8_lossy(&message.data).into()),
-                    },
-                    DataChannelEvent::OnMessage(message) => {
-                        Event::Message { pc, label, payload: Payload::Base64(BASE64_STANDARD.encode(message.data)) }
+                match event {
+                    DataChannelEvent::OnOpen => {
+                        if let Some(text) = first_message.take() {
+                            channel.send_text(&text).await.unwrap_or_else(|error| reporter.error(error.into()));
+                        }
+                        reporter.report(|pc| Event::Open { pc, label, settings });
                     }
-                    DataChannelEvent::OnClose => return reporter.report(Event::Closed { pc, label }),
-                    _ => continue,
-                });
+                    DataChannelEvent::OnMessage(message) => {
+                        reporter.report(|pc| Event::Message {
+                            pc,
+                            label,
+                            payload: Payload::new(!message.is_string, &message.data),
+                        });
+                    }
+                    DataChannelEvent::OnClose => return reporter.report(|pc| Event::Closed { pc, label }),
+                    _ => {}
+                }
             }
         });
         Ok(())
@@ -201,29 +188,34 @@ impl Reporter {
 }
 
 #[async_trait::async_trait]
-impl PeerConnectionEventHandler for Reporter {
+impl PeerConnectionEventHandler for Handler {
     async fn on_ice_candidate(&self, event: RTCPeerConnectionIceEvent) {
         match event.candidate.to_json() {
             Ok(RTCIceCandidateInit { candidate, username_fragment, .. }) => {
                 // It gives an empty `sdpMid`, which names no section. A data-only session has just one.
-                let candidate = Candidate { candidate, sdp_mid: None, sdp_m_line_index: Some(0), username_fragment };
-                self.report(Event::Candidate { pc: self.pc, candidate: Some(candidate) });
+                let candidate =
+                    Some(Candidate { candidate, sdp_mid: None, sdp_m_line_index: Some(0), username_fragment });
+                self.reporter.report(|pc| Event::Candidate { pc, candidate });
             }
-            Err(error) => self.report_error(error.into()),
+            Err(error) => self.reporter.error(error.into()),
         }
     }
 
     async fn on_ice_gathering_state_change(&self, state: RTCIceGatheringState) {
         if state == RTCIceGatheringState::Complete {
-            self.report(Event::Candidate { pc: self.pc, candidate: None });
+            self.reporter.report(|pc| Event::Candidate { pc, candidate: None });
         }
     }
 
+    async fn on_ice_connection_state_change(&self, state: RTCIceConnectionState) {
+        self.reporter.report(|pc| Event::Ice { pc, state: state.to_string() });
+    }
+
     async fn on_connection_state_change(&self, state: RTCPeerConnectionState) {
-        self.report(Event::State { pc: self.pc, state: state.to_string() });
+        self.reporter.report(|pc| Event::State { pc, state: state.to_string() });
     }
 
     async fn on_data_channel(&self, channel: Arc<dyn DataChannel>) {
-        self.watch(channel).await.unwrap_or_else(|error| self.report_error(error));
+        self.watch(channel, None).await.unwrap_or_else(|error| self.reporter.error(error));
     }
 }

@@ -1,10 +1,11 @@
 //! A folder of evidence that remembers which of its files are ours.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 /// Lists the files written here, so that clearing the folder spares the user's.
@@ -36,8 +37,10 @@ impl Folder {
     }
 
     pub fn clear_files(path: &Path) -> Result<()> {
-        let Ok(ledger) = fs::read_to_string(path.join(LEDGER)) else { return Ok(()) };
-        for name in ledger.lines().map(file_name).chain([LEDGER.to_owned()]) {
+        if !path.join(LEDGER).exists() {
+            return Ok(());
+        }
+        for name in Self::reopen(path).files().into_iter().chain([LEDGER.to_owned()]) {
             match fs::remove_file(path.join(&name)) {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                     return Err(error).with_context(|| format!("can't remove {name} from {}", path.display()));
@@ -52,22 +55,37 @@ impl Folder {
         &self.0
     }
 
-    pub fn create(&self, name: &str) -> Result<File> {
+    pub fn append(&self, name: &str) -> Result<File> {
         let path = self.claim(name)?;
-        File::create(&path).with_context(|| format!("can't create {}", path.display()))
+        File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .with_context(|| format!("can't create {}", path.display()))
     }
 
     pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
         write_atomically(&self.claim(name)?, contents)
     }
 
+    /// The names of the files that Crosswire has written here.
+    pub fn files(&self) -> BTreeSet<String> {
+        fs::read_to_string(self.0.join(LEDGER)).unwrap_or_default().lines().map(file_name).collect()
+    }
+
     fn claim(&self, name: &str) -> Result<PathBuf> {
         let name = file_name(name);
+        let path = self.0.join(&name);
+        ensure!(
+            path.symlink_metadata().is_err() || self.files().contains(&name),
+            "Crosswire did not write {}; move it, or name another folder with --out",
+            path.display()
+        );
         let ledger = File::options().create(true).append(true).open(self.0.join(LEDGER));
         ledger
             .and_then(|mut ledger| ledger.write_all(format!("{name}\n").as_bytes()))
             .with_context(|| format!("can't write in {}", self.0.display()))?;
-        Ok(self.0.join(name))
+        Ok(path)
     }
 }
 
@@ -103,6 +121,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         Folder::fresh(dir.path()).unwrap().write("ours.txt", b"").unwrap();
         fs::write(dir.path().join("theirs.txt"), "").unwrap();
+        assert!(Folder::reopen(dir.path()).write("theirs.txt", b"").is_err());
         Folder::clear(dir.path()).unwrap();
         let left: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
         assert_eq!(left, ["theirs.txt"]);

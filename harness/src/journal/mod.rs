@@ -15,10 +15,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 pub(crate) use folder::{Folder, file_name, write_atomically};
-pub use verdict::{CellResult, Stop, Verdict};
+pub use verdict::{CellResult, Place, Stop, Verdict};
 pub(crate) use verdict::{fail, require};
 
 pub(crate) const JOURNAL_FILE: &str = "journal.txt";
+pub(crate) const FAULT_BEGINS: &str = "begins: ";
+pub(crate) const FAULT_ENDS: &str = "ends: ";
 
 /// What one member may log, so that a flood can't fill the disk.
 const LOG_LIMIT: usize = 32 << 20;
@@ -42,9 +44,7 @@ struct Files {
 
 impl Journal {
     pub(crate) fn create(folder: Folder) -> Result<Self> {
-        let merged = folder.create(JOURNAL_FILE)?;
-        let files = Files { folder, merged, members: HashMap::new(), first_error: None };
-        Ok(Self::with(Some(Mutex::new(files))))
+        Ok(Self::with(Some(Mutex::new(Files::create(folder)?))))
     }
 
     /// A journal that keeps nothing, for a program that runs outside any cell.
@@ -54,6 +54,15 @@ impl Journal {
 
     fn with(files: Option<Mutex<Files>>) -> Self {
         Self(Arc::new(Shared { started: Instant::now(), clock: OnceLock::new(), files }))
+    }
+
+    /// Sends all later lines to `folder`.
+    pub(crate) fn move_to(&self, folder: Folder) -> Result<()> {
+        let fresh = Files::create(folder)?;
+        if let Some(mut files) = self.files() {
+            *files = fresh;
+        }
+        Ok(())
     }
 
     /// Stamps all later lines with `clock` instead of real time.
@@ -66,6 +75,11 @@ impl Journal {
         self.record(who, &what, true);
     }
 
+    /// Records that a fault now holds on `who`, or no longer does. The report draws it as a span.
+    pub(crate) fn fault(&self, who: &str, fault: &str, holds: bool) {
+        self.note(who, format!("{}{fault}", if holds { FAULT_BEGINS } else { FAULT_ENDS }));
+    }
+
     /// Records a line in `who`'s own log only.
     pub(crate) fn detail(&self, who: &str, what: impl Display) {
         self.record(who, &what, false);
@@ -74,7 +88,7 @@ impl Journal {
     fn record(&self, who: &str, what: &dyn Display, merge: bool) {
         let Some(mut files) = self.files() else { return };
         let time = self.0.clock.get().map_or_else(|| self.0.started.elapsed(), |now| now());
-        let line = one_line(&format!("{:9.3} {who:<8} {what}", time.as_secs_f64()));
+        let line = format!("{:9.3} {:<6}\t{}", time.as_secs_f64(), one_line(who), one_line(&what.to_string()));
         if let Err(error) = files.append(who, line + "\n", merge) {
             files.first_error.get_or_insert(error);
         }
@@ -104,9 +118,13 @@ impl Journal {
 }
 
 impl Files {
+    fn create(folder: Folder) -> Result<Self> {
+        Ok(Self { merged: folder.append(JOURNAL_FILE)?, folder, members: HashMap::new(), first_error: None })
+    }
+
     fn append(&mut self, who: &str, mut line: String, merge: bool) -> Result<()> {
         if !self.members.contains_key(who) {
-            let file = self.folder.create(&format!("{who}.log"))?;
+            let file = self.folder.append(&format!("{who}.log"))?;
             self.members.insert(who.to_owned(), (file, 0));
         }
         let (log, written) = self.members.get_mut(who).expect("inserted above");

@@ -89,6 +89,15 @@ macro_rules! require {
 
 pub(crate) use {fail, require};
 
+/// Where a cell stands in a grid. Several cells may share a place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "docs/results.md describes each field")]
+pub struct Place {
+    pub title: String,
+    pub row: String,
+    pub column: String,
+}
+
 /// One entry of `results.json`. Paths are relative to the output folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "docs/results.md describes each field")]
@@ -123,6 +132,12 @@ pub struct CellResult {
     pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub megabits_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round_trip_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grid: Option<Place>,
     /// Ends the journal's last line.
     #[serde(skip)]
     pub(crate) closing: String,

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scratch::{CELL_VARIABLE, SCRATCH_VARIABLE, Scratch};
 use super::{Lab, init, keeper, own_command};
-use crate::journal::{CellResult, Folder, JOURNAL_FILE, Journal, Verdict, file_name};
+use crate::journal::{CellResult, Folder, JOURNAL_FILE, Journal, Place, Verdict, file_name};
 use crate::tools::Tool;
 
 pub(super) const BRIEFING_VARIABLE: &str = "CROSSWIRE_BRIEFING";
@@ -85,6 +85,9 @@ pub(crate) struct Launch {
     pub real_time: Option<String>,
     /// The command that runs this cell again.
     pub rerun: Option<String>,
+    pub grid: Option<Place>,
+    /// If there are any, these are the cells, and they share this lab through [`Lab::part`].
+    pub parts: Vec<Launch>,
 }
 
 impl Launch {
@@ -103,6 +106,29 @@ impl Launch {
         }
     }
 
+    /// Runs the cell, or its parts. A part that was not reached gets the verdict of the lab as a whole.
+    pub async fn run_parts(&self) -> Vec<CellResult> {
+        let whole = self.run().await;
+        if self.parts.is_empty() {
+            return vec![whole];
+        }
+        let _ = std::fs::remove_file(self.evidence().join(RESULT_FILE));
+        if whole.verdict.is_acceptable() {
+            let _ = Folder::clear(&self.evidence());
+        }
+        let result_of = |part: &Launch| {
+            let own = std::fs::read(part.evidence().join(RESULT_FILE))
+                .ok()
+                .and_then(|text| serde_json::from_slice(&text).ok());
+            match own {
+                Some(own) => part.label(own),
+                None if whole.verdict == Verdict::Pass => part.label(unproved("the cell left no result".into())),
+                None => CellResult { journal: whole.journal.clone(), wall_ms: 0, ..part.label(whole.clone()) },
+            }
+        };
+        self.parts.iter().map(result_of).collect()
+    }
+
     pub fn evidence(&self) -> PathBuf {
         self.out.join(file_name(&self.name))
     }
@@ -115,6 +141,7 @@ impl Launch {
             journal: format!("{folder}/{JOURNAL_FILE}"),
             replay: result.replay.as_ref().map(|file| format!("{folder}/{file}")),
             rerun: self.rerun.clone(),
+            grid: self.grid.clone(),
             ..result
         }
     }
@@ -127,6 +154,7 @@ impl Launch {
         let mut real_time = self.real_time.clone();
         let mut provided = Vec::new();
         loop {
+            self.parts.iter().try_for_each(|part| Folder::clear(&part.evidence()))?;
             let evidence = Folder::fresh(&self.evidence())?;
             // This stands if the owner is killed.
             self.store(&evidence, &self.label(unproved("the cell did not finish".into())))?;
@@ -180,7 +208,7 @@ impl Launch {
             portable,
             real_time,
         };
-        let output = evidence.create(OUTPUT_FILE)?;
+        let output = evidence.append(OUTPUT_FILE)?;
         init.env(BRIEFING_VARIABLE, serde_json::to_string(&briefing)?)
             .env(SCRATCH_VARIABLE, scratch.path())
             .env(CELL_VARIABLE, &self.name)
@@ -260,7 +288,7 @@ impl Briefing {
         let report = || -> Result<()> {
             let journal = Journal::create(evidence.clone())?;
             let ending = super::block_on(async {
-                let lab = Lab::new(self, journal.clone(), false)?;
+                let lab = Lab::new(self, journal, false)?;
                 let judged = AssertUnwindSafe(async {
                     lab.raise_network().await?;
                     body(&lab).await
@@ -278,19 +306,6 @@ impl Briefing {
                 let outcome = lab.unless_alarmed(judged).await.and_then(|outcome| outcome);
                 anyhow::Ok(conclude(&lab, outcome))
             })??;
-            let ending = match ending {
-                Ending::Judged(result) => {
-                    let last_line =
-                        [result.verdict.to_string().to_uppercase(), result.reason.clone(), result.closing.clone()];
-                    let last_line = last_line.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
-                    Ending::Judged(
-                        journal
-                            .close(&last_line)
-                            .map_or_else(|error| unproved(format!("{error:#}")).into(), |()| result),
-                    )
-                }
-                stopped => stopped,
-            };
             evidence.write(ENDING_FILE, &serde_json::to_vec(&ending)?)
         };
         if let Err(error) = report() {
@@ -300,18 +315,47 @@ impl Briefing {
     }
 }
 
+/// Ends the journal, and takes the result that the lab has gathered.
 fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
     // A clock that was not followed voids even a verdict that was reached.
     let obstacle = lab.clock().obstacle().or_else(|| outcome.as_ref().err()?.downcast_ref::<Obstacle>().cloned());
     if let Some(obstacle) = obstacle {
         return Ending::Stopped(obstacle);
     }
-    let mut result = lab.record(|result| result.clone());
+    let mut result = lab.record(|result| {
+        let lasting =
+            CellResult { tools: result.tools.clone(), real_time: result.real_time.clone(), ..CellResult::default() };
+        std::mem::replace(result, lasting)
+    });
     match outcome {
         Ok(()) => result.verdict = Verdict::Pass,
         Err(error) => (result.verdict, result.reason) = (Verdict::of(&error), format!("{error:#}")),
     }
-    Ending::Judged(Box::new(result))
+    let verdict = result.verdict.to_string().to_uppercase();
+    let last_line = [verdict.as_str(), &result.reason, &result.closing];
+    let closed =
+        lab.journal().close(&last_line.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "));
+    Ending::Judged(Box::new(closed.map_or_else(|error| unproved(format!("{error:#}")), |()| result)))
+}
+
+impl Lab {
+    /// Runs one of the cells that share this lab, with evidence and a verdict of its own.
+    /// An error means that the lab itself can't go on.
+    pub(crate) async fn part(&self, name: &str, body: impl Future<Output = Result<()>>) -> Result<()> {
+        self.unless_alarmed(tokio::task::yield_now()).await?;
+        let (own, started) = (&self.0.briefing.evidence, Instant::now());
+        let evidence = Folder::fresh(&own.with_file_name(file_name(name)))?;
+        self.journal().move_to(evidence.clone())?;
+        let ending = conclude(self, body.await);
+        self.journal().move_to(Folder::reopen(own))?;
+        match ending {
+            Ending::Stopped(obstacle) => Err(obstacle.into()),
+            Ending::Judged(result) => {
+                let result = CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result };
+                evidence.write(RESULT_FILE, &serde_json::to_vec_pretty(&result)?)
+            }
+        }
+    }
 }
 
 /// Resolves once this process's parent has died. No portable event tells of that.

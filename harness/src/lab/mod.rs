@@ -17,6 +17,7 @@ mod random;
 mod scratch;
 mod troupe;
 pub(crate) mod udp;
+mod wire;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -30,14 +31,16 @@ use tokio::sync::watch;
 
 pub use self::clock::Clock;
 use self::launch::{Briefing, Obstacle};
+pub(crate) use self::network::Attachment;
 pub use self::network::Host;
 pub(crate) use self::process::LINE_LIMIT;
 pub use self::process::{Process, Signal, Spawn};
 pub use self::proxy::{Direction, Link};
 pub(crate) use self::random::Random;
 pub(crate) use self::scratch::Scratch;
-pub(crate) use self::troupe::{Troupe, program_command, recent};
+pub(crate) use self::troupe::{Troupe, recent};
 pub use self::udp::{Impairment, UdpCounts, UdpLink};
+pub(crate) use self::wire::Wire;
 use crate::journal::{CellResult, Journal, Stop, Verdict, file_name};
 use crate::tools::{Program, Tool};
 
@@ -72,6 +75,7 @@ struct Shared {
     alarm: watch::Sender<Option<Stop>>,
     result: Mutex<CellResult>,
     hosts: AtomicU32,
+    programs_folder: std::sync::OnceLock<PathBuf>,
     port_claims: Mutex<Vec<std::fs::File>>,
     /// Whether a tool can be fetched from here.
     online: bool,
@@ -79,7 +83,7 @@ struct Shared {
 
 impl Lab {
     fn new(briefing: Briefing, journal: Journal, online: bool) -> Result<Self> {
-        let (alarm, result, hosts, port_claims) = Default::default();
+        let (alarm, result, hosts, programs_folder, port_claims) = Default::default();
         let lab = Self(Arc::new(Shared {
             briefing,
             journal,
@@ -87,6 +91,7 @@ impl Lab {
             alarm,
             result,
             hosts,
+            programs_folder,
             port_claims,
             online,
         }));

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Lab, namespaces};
+use super::{Lab, Wire, namespaces};
 use crate::tools::Tool;
 
 /// The lab's own address on the bridge. The range is reserved for tests of networks (RFC 2544).
@@ -21,22 +21,46 @@ const LOOPBACK: &str = "link set lo up\nroute replace local 127.0.0.0/8 dev lo t
 /// The bridge, 32 devices and a few to spare.
 const KNOWN_NEIGHBOURS: u32 = 40;
 
-fn address_of(number: u32) -> Ipv4Addr {
-    Ipv4Addr::from_bits(GATEWAY.to_bits() - 1 + number)
+/// How a new host is connected.
+#[derive(Default)]
+pub(crate) struct Attachment {
+    /// A host on the bridge that becomes its gateway, and has the only way to it.
+    pub router: Option<Host>,
+    /// It gets an IPv6 address in place of an IPv4 one.
+    pub ipv6: bool,
+    /// Its cable is a [`Wire`].
+    pub wired: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Subnet {
+    ipv6: bool,
+    /// 0 for the bridge's.
+    private: u32,
+}
+
+impl Subnet {
+    fn address(self, number: u32) -> IpAddr {
+        match self.ipv6 {
+            true => Ipv6Addr::new(0xfd00, 0, 0, self.private as u16, 0, 0, 0, number as u16).into(),
+            false => Ipv4Addr::from_bits(GATEWAY.to_bits() - 1 + (self.private << 8) + number).into(),
+        }
+    }
+
+    fn neighbour(self, number: u32, interface: &str) -> String {
+        format!("neighbour add {} lladdr {} dev {interface}\n", self.address(number), hardware_address(number))
+    }
 }
 
 fn hardware_address(number: u32) -> String {
     format!("02:00:00:00:00:{number:02x}")
 }
 
-fn neighbour(number: u32, interface: &str) -> String {
-    format!("neighbour add {} lladdr {} dev {interface}\n", address_of(number), hardware_address(number))
-}
-
 /// A machine on the lab's network.
 #[derive(Clone)]
 pub struct Host {
-    address: Ipv4Addr,
+    number: u32,
+    address: IpAddr,
     network: Option<Arc<File>>,
 }
 
@@ -60,30 +84,68 @@ impl Lab {
 
     /// Adds a host with an address and a default route, without which Chromium finds no network.
     pub async fn host(&self) -> Result<Host> {
+        Ok(self.attach(Attachment::default()).await?.0)
+    }
+
+    pub(crate) async fn attach(&self, Attachment { router, ipv6, wired }: Attachment) -> Result<(Host, Option<Wire>)> {
         if self.is_portable() {
-            return Ok(Host::default());
+            return Ok((Host::default(), None));
         }
         let number = self.0.hosts.fetch_add(1, Ordering::Relaxed) + 2;
         ensure!(number < 255, "a lab has room for 253 hosts");
         let network = namespaces::new_network().context("can't make a host's network namespace")?;
         let handle = format!("/proc/{}/fd/{}", std::process::id(), network.as_raw_fd());
-        let host = Host { address: address_of(number), network: Some(Arc::new(network)) };
-        let (port, address) = (host.port(), host.address);
-        let cable = format!(
-            "link add name {port} master lan up type veth peer name eth0 address {} netns {handle}\n",
-            hardware_address(number)
-        );
-        self.ip(&Host::default(), &(cable + &neighbour(number, "lan"))).await?;
+        let subnet = Subnet { ipv6, private: if router.is_some() { number } else { 0 } };
+        let host = Host { number, address: subnet.address(number), network: Some(Arc::new(network)) };
+        let (port, hardware, gateway) = (host.port(), hardware_address(number), subnet.address(1));
+        let uplink = router.clone().unwrap_or_default();
+
+        let mut wire = None;
+        let mut outside = format!("link add name {port} type veth peer name eth0 netns {handle}\n");
+        if wired {
+            let ends = [host.run(|| namespaces::open_tap("eth0")), uplink.run(|| namespaces::open_tap(&port))];
+            let [near, far] = ends.map(|end| end.context("can't make a TAP device through /dev/net/tun"));
+            (wire, outside) = (Some(Wire::new(self, [near?, far?])?), String::new());
+        }
+        outside += &match &router {
+            None => format!("link set {port} master lan up\n{}", subnet.neighbour(number, "lan")),
+            Some(router) => {
+                router.run(|| std::fs::write("/proc/sys/net/ipv4/ip_forward", "1"))?;
+                let own = format!(
+                    "link set {port} address {} up\naddress add {gateway}/24 dev {port}\n",
+                    hardware_address(1)
+                );
+                own + &subnet.neighbour(number, &port)
+            }
+        };
+        self.ip(&uplink, &outside).await?;
+
         // A link-local address would arrive a second later, and look to Chromium like a new network.
-        let inside = format!(
-            "{LOOPBACK}link set eth0 addrgenmode none\naddress add {address}/24 dev eth0\nlink set eth0 up\nroute add default via {GATEWAY}\n"
-        );
+        let address = if ipv6 { format!("{}/64 nodad", host.address) } else { format!("{}/24", host.address) };
+        let mut inside =
+            format!("{LOOPBACK}link set eth0 address {hardware} addrgenmode none\naddress add {address} dev eth0\n");
+        inside += &format!("link set eth0 up\nroute add default via {gateway} quickack 1\n");
         // ARP would retry on a kernel timer after a host was cut off, long after the lab's clock had moved on.
-        let others = (1..=number.max(KNOWN_NEIGHBOURS)).filter(|other| *other != number);
-        self.ip(&host, &others.fold(inside, |script, other| script + &neighbour(other, "eth0"))).await?;
-        // The kernel would otherwise tell the bridge of the new carrier up to a second later.
-        self.ip(&Host::default(), &format!("link show dev {port}\nlink show dev lan\n")).await?;
-        Ok(host)
+        inside.extend(
+            (1..=number.max(KNOWN_NEIGHBOURS))
+                .filter(|other| *other != number)
+                .map(|other| subnet.neighbour(other, "eth0")),
+        );
+        self.ip(&host, &(inside + "link show dev eth0\n")).await?;
+        // The kernel would otherwise take up to a second to act on the new carrier.
+        self.ip(&uplink, &format!("link show dev {port}\nlink show\n")).await?;
+        Ok((host, wire))
+    }
+
+    /// Gives `host` a table with these nftables chains.
+    pub(crate) async fn firewall(&self, host: &Host, chains: &str) -> Result<()> {
+        self.configure(Tool::Nft, &["-f", "-"], host, &format!("table ip lab {{\n{chains}\n}}")).await.map(drop)
+    }
+
+    /// The packets that the rules with a `counter` have acted on.
+    pub(crate) async fn firewall_count(&self, host: &Host) -> Result<u64> {
+        let rules = self.configure(Tool::Nft, &["-f", "-"], host, "list ruleset").await?;
+        Ok(rules.split("counter packets ").skip(1).filter_map(|rest| rest.split(' ').next()?.parse::<u64>().ok()).sum())
     }
 
     /// Silently drops every packet between `host` and the rest of the lab, or stops doing so.
@@ -107,16 +169,22 @@ impl Lab {
     }
 
     async fn ip_output(&self, host: &Host, script: &str) -> Result<String> {
-        let mut command = self.tool(Tool::Ip)?.command();
-        command.args(["-details", "-oneline", "-batch", "-"]);
-        let mut ip = self.process("ip", command).on(host).talking().quiet().clocked(false).privileged().start()?;
-        ip.tell(script.trim_end()).await?;
-        ip.close_stdin();
-        let (mut lines, mut output) = (ip.lines(), String::new());
+        self.configure(Tool::Ip, &["-details", "-oneline", "-batch", "-"], host, script).await
+    }
+
+    /// Feeds `script` to a helper that has the lab's privileges, and returns what it printed.
+    async fn configure(&self, tool: Tool, flags: &[&str], host: &Host, script: &str) -> Result<String> {
+        let mut command = self.tool(tool)?.command();
+        command.args(flags);
+        let mut helper =
+            self.process(tool.name(), command).on(host).talking().quiet().clocked(false).privileged().start()?;
+        helper.tell(script.trim_end()).await?;
+        helper.close_stdin();
+        let (mut lines, mut output) = (helper.lines(), String::new());
         while let Some(line) = lines.recv().await {
             output += &line;
         }
-        ensure!(ip.exited().await.success(), "can't set up the lab's network{}", ip.last_words());
+        ensure!(helper.exited().await.success(), "can't set up the lab's network{}", helper.last_words());
         Ok(output)
     }
 
@@ -153,12 +221,12 @@ impl Lab {
 impl Host {
     /// The host's address on the lab's network.
     pub fn address(&self) -> IpAddr {
-        self.address.into()
+        self.address
     }
 
     /// The name of the host's port on the bridge.
     fn port(&self) -> String {
-        format!("host{}", self.address.octets()[3])
+        format!("host{}", self.number)
     }
 
     /// Moves the calling thread to this host. Async-signal-safe.
@@ -184,6 +252,6 @@ impl Host {
 /// The network on which the calling process runs.
 impl Default for Host {
     fn default() -> Self {
-        Self { address: Ipv4Addr::LOCALHOST, network: None }
+        Self { number: 1, address: Ipv4Addr::LOCALHOST.into(), network: None }
     }
 }

@@ -1,6 +1,7 @@
 //! Processes that keep a contract: orders on stdin, and one JSON event on each line of stdout.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tokio::sync::mpsc;
 
 use super::{LINE_LIMIT, Lab, Process, Spawn};
 use crate::journal::{excerpt, fail, require};
+use crate::tools::{Tool, prepend_paths};
 
 /// Far more than any cell's member says, and few enough to hold.
 const EVENT_LIMIT: usize = 200_000;
@@ -27,6 +29,7 @@ struct Member<E> {
     bytes: usize,
     exit: Option<ExitStatus>,
     may_exit: bool,
+    retired: bool,
 }
 
 /// The members of a cell, numbered in the order in which they were added, and all that they have said.
@@ -38,12 +41,22 @@ pub(crate) struct Troupe<E> {
     news: (mpsc::Sender<(usize, News)>, mpsc::Receiver<(usize, News)>),
 }
 
-/// The command that a program and its first arguments make.
-pub(crate) fn program_command(words: &[OsString]) -> Result<Command> {
-    let (program, arguments) = words.split_first().context("a member's command is empty")?;
-    let mut command = Command::new(program);
-    command.args(arguments);
-    Ok(command)
+impl Lab {
+    /// The command that a user's program and its first arguments make.
+    pub(crate) fn program(&self, words: &[OsString]) -> Result<Command> {
+        let (program, arguments) = words.split_first().context("a member's command is empty")?;
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(self.0.programs_folder.get().map_or(Path::new("."), PathBuf::as_path));
+        if ["node", "npm", "npx"].iter().any(|name| program == name) && which::which("node").is_err() {
+            command.env("PATH", prepend_paths(&[self.tool(Tool::Node)?.path.with_file_name("")], "PATH"));
+        }
+        Ok(command)
+    }
+
+    /// Has users' programs run in `folder`, and not in this process's own.
+    pub(crate) fn run_programs_in(&self, folder: PathBuf) {
+        let _ = self.0.programs_folder.set(folder);
+    }
 }
 
 impl<E: DeserializeOwned + Serialize> Troupe<E> {
@@ -63,7 +76,14 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
             let ((), status) = tokio::join!(relay, exited);
             let _ = news.send((index, News::Exit(status))).await;
         });
-        self.members.push(Member { process, events: Vec::new(), bytes: 0, exit: None, may_exit: false });
+        self.members.push(Member {
+            process,
+            events: Vec::new(),
+            bytes: 0,
+            exit: None,
+            may_exit: false,
+            retired: false,
+        });
         Ok(index)
     }
 
@@ -99,6 +119,19 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
         self.members[member].process.close_stdin();
     }
 
+    /// Ends it, and ignores what it still says.
+    pub fn retire(&mut self, member: usize) {
+        self.members[member].retired = true;
+        self.dismiss(member);
+        self.process(member).signal(super::Signal::SIGTERM);
+    }
+
+    /// Its events since the last call, for a member that talks too much to keep it all.
+    pub fn take_events(&mut self, member: usize) -> Vec<E> {
+        self.members[member].bytes = 0;
+        std::mem::take(&mut self.members[member].events)
+    }
+
     pub fn exit(&self, member: usize) -> Option<ExitStatus> {
         self.members[member].exit
     }
@@ -125,6 +158,7 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
         let member = &mut self.members[index];
         let (name, manual) = (member.process.name(), self.manual);
         let line = match news {
+            News::Line(_) if member.retired => return Ok(()),
             News::Line(line) => line,
             News::Exit(status) => {
                 member.exit = Some(status);

@@ -1,7 +1,12 @@
 //! A run's results, and the files and text made from them.
 
+mod grid;
+mod html;
 mod junit;
+mod markdown;
+mod merge;
 mod text;
+mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,14 +14,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::merge::merge;
 pub(crate) use self::text::cell_line;
-use crate::journal::{CellResult, Folder, Verdict};
+use crate::journal::{CellResult, Folder, Verdict, file_name};
 use crate::lab::audit::Leak;
 use crate::lab::launch::RESULT_FILE;
 
 const FORMAT_VERSION: u32 = 1;
 const RESULTS_FILE: &str = "results.json";
-const SUMMARY_FILES: [&str; 2] = [RESULTS_FILE, "junit.xml"];
+pub(crate) const HTML_FILE: &str = "report.html";
+
+type Render = fn(&Results, &Path) -> Result<String>;
+
+/// `results.json` is last, so that a run which has one has them all.
+const SUMMARIES: [(&str, Render); 4] = [
+    ("junit.xml", |results, _| junit::render(results)),
+    ("summary.md", |results, _| Ok(markdown::render(results))),
+    (HTML_FILE, html::render),
+    (RESULTS_FILE, |results, _| Ok(serde_json::to_string_pretty(results)?)),
+];
 
 /// The contents of `results.json`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,7 +40,25 @@ pub(crate) struct Results {
     pub version: u32,
     pub tools: BTreeMap<String, String>,
     pub leaks: Vec<Leak>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
     pub cells: Vec<CellResult>,
+}
+
+/// Which share of a selection a run was.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shard {
+    /// What was shared out: `interop`, `chaos`, or a suite of the matrix.
+    pub suite: String,
+    pub share: usize,
+    pub of: usize,
+}
+
+impl CellResult {
+    /// The name of its folder of evidence. A results file may come from anywhere, so this is never a path.
+    fn folder(&self) -> String {
+        file_name(self.journal.split('/').next().unwrap_or_default())
+    }
 }
 
 impl Results {
@@ -39,7 +73,7 @@ impl Results {
                 (cell.verdict, cell.reason) = (Verdict::Fail, format!("leaked {}", leak.what));
             }
         }
-        Self { version: FORMAT_VERSION, tools, leaks, cells }
+        Self { version: FORMAT_VERSION, tools, leaks, shard: None, cells }
     }
 
     pub fn exit_code(&self) -> i32 {
@@ -53,15 +87,21 @@ impl Results {
 
     pub fn write(&self, out: &Path) -> Result<()> {
         std::fs::create_dir_all(out).with_context(|| format!("can't create {}", out.display()))?;
-        let out = Folder::reopen(out);
-        out.write("junit.xml", junit::render(self)?.as_bytes())?;
-        out.write(RESULTS_FILE, &serde_json::to_vec_pretty(self)?)
+        SUMMARIES.iter().try_for_each(|(file, render)| Folder::reopen(out).write(file, render(self, out)?.as_bytes()))
+    }
+
+    /// The last line of a run: how many cells had each verdict.
+    fn totals(&self) -> String {
+        let counts = grid::count(&self.cells).into_iter().map(|(verdict, count)| format!("{count} {verdict}"));
+        format!("{} cells: {}; {} leaks", self.cells.len(), Vec::from_iter(counts).join(", "), self.leaks.len())
     }
 }
 
 fn cell_folders(out: &Path) -> Vec<PathBuf> {
-    let mut folders: Vec<_> =
-        std::fs::read_dir(out).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let entries = std::fs::read_dir(out).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
+    // One with results of its own is another run's.
+    let mut folders: Vec<_> = folders.filter(|folder| !folder.join(RESULTS_FILE).exists()).collect();
     folders.sort();
     folders
 }
@@ -82,7 +122,7 @@ pub(crate) fn clear(out: &Path) -> Result<()> {
 /// Removes the files that sum up an earlier run, and leaves its cells' evidence.
 pub(crate) fn clear_summaries(out: &Path) -> Result<()> {
     Folder::clear_files(out)?;
-    let taken = SUMMARY_FILES.iter().find(|file| out.join(file).exists());
+    let taken = SUMMARIES.iter().map(|(file, _)| file).find(|file| out.join(file).exists());
     taken.map_or(Ok(()), |file| {
         anyhow::bail!(
             "{} holds a {file} that Crosswire did not write; move it, or name another folder with --out",

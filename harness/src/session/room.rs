@@ -12,7 +12,7 @@ use super::server::{STAR_GAME, Server};
 use super::transcript::Transcript;
 use crate::journal::{Verdict, fail};
 use crate::lab::proxy::Route;
-use crate::lab::{Host, Lab, Link, Process, Troupe, own_command, program_command};
+use crate::lab::{Host, Lab, Link, Process, Troupe, own_command};
 use crate::tools::Tool;
 
 /// The longest wait for any one event. Each is normally over in well under a second.
@@ -101,7 +101,7 @@ impl Room {
     ) -> Result<usize> {
         let (index, name) = (self.members.len(), name_of(self.members.len()));
         let mut command = match client {
-            Client::Program(words) => program_command(words)?,
+            Client::Program(words) => self.lab.program(words)?,
             _ => own_command()?,
         };
         match client {

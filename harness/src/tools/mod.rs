@@ -39,6 +39,12 @@ pub enum Tool {
     Node,
     /// iproute2, which wires a lab's hosts together.
     Ip,
+    /// nftables, for a lab's NATs and firewalls.
+    Nft,
+    /// The STUN and TURN server.
+    Coturn,
+    /// Firefox.
+    Firefox,
 }
 
 /// A program that is ready to run.
@@ -75,6 +81,9 @@ impl Tool {
             Self::Nextest => "cargo-nextest",
             Self::Node => "node",
             Self::Ip => "ip",
+            Self::Nft => "nft",
+            Self::Coturn => "coturn",
+            Self::Firefox => "firefox",
         }
     }
 
@@ -92,6 +101,7 @@ impl Tool {
         match self {
             Self::Chromium => Some("CROSSWIRE_CHROMIUM"),
             Self::SignalFish => Some("CROSSWIRE_SIGNAL_FISH"),
+            Self::Firefox => Some("CROSSWIRE_FIREFOX"),
             Self::MoqRelay => Some("CROSSWIRE_MOQ_RELAY"),
             _ => None,
         }
@@ -156,6 +166,11 @@ impl Program {
         program.version = words.find(|word| word.len() > 2 && word.contains('.')).unwrap_or("unknown").into();
         Ok(program)
     }
+}
+
+/// The version of a library that is built in.
+pub(crate) fn locked_version(name: &str) -> &'static str {
+    &PINS.locked[name]
 }
 
 /// `folders`, followed by the search path in `variable`.

@@ -16,9 +16,12 @@ pub(super) fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
         Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary => None,
-        Tool::Ip => {
-            which::which("ip").or_else(|_| which::which_in("ip", Some("/usr/sbin:/sbin"), "/")).ok().map(unversioned)
-        }
+        Tool::Firefox | Tool::Coturn => None,
+        // An ordinary user's PATH lacks the folders that these live in.
+        Tool::Ip | Tool::Nft => which::which(tool.name())
+            .or_else(|_| which::which_in(tool.name(), Some("/usr/sbin:/sbin"), "/"))
+            .ok()
+            .map(unversioned),
         Tool::Node | Tool::Nextest => {
             let program = Program::probe(which::which(tool.name()).ok()?, Vec::new()).ok()?;
             let numbers = |version: &str| version.split('.').flat_map(str::parse).collect::<Vec<u32>>();
@@ -41,6 +44,13 @@ pub(super) fn install(tool: Tool, folder: &Path) -> Result<Program> {
             .with_context(|| format!("no Node.js; put version {} or later on PATH", PINS.node.version)),
         Tool::Ip => from_apt("iproute2", &["bin/ip", "usr/bin/ip"], folder)
             .context("no `ip` command; install iproute2, or set CROSSWIRE_LAB=portable"),
+        Tool::Nft => from_apt("nftables", &["usr/sbin/nft"], folder).context("no `nft` command; install nftables"),
+        Tool::Coturn => from_apt("coturn", &["usr/bin/turnserver"], folder)
+            .or_else(|error| on_path("turnserver", error))
+            .context("no coturn; install it"),
+        Tool::Firefox => from_apt("firefox-esr", &["usr/lib/firefox-esr/firefox-esr"], folder)
+            .or_else(|error| on_path("firefox", error))
+            .context("no Firefox; install it, or name one in CROSSWIRE_FIREFOX"),
         Tool::SignalFish | Tool::Nextest => from_crates(name, folder).with_context(|| match tool.variable() {
             Some(variable) => format!("can't build {name}; fix the cause, or name your own build in {variable}"),
             None => format!("can't build {name}; fix the cause, or put it on PATH"),
@@ -101,6 +111,10 @@ fn moq_library(folder: &Path) -> Result<Program> {
     std::fs::remove_dir_all(folder.join("node_modules"))?;
     let version = Tool::MoqLibrary.pinned_version().unwrap_or_default().into();
     Ok(Program { path: folder.join("bundle.js"), version, ..Program::default() })
+}
+
+fn on_path(name: &str, earlier: anyhow::Error) -> Result<Program> {
+    Program::probe(which::which(name).map_err(|_| earlier)?, Vec::new())
 }
 
 fn from_apt(package: &str, places: &[&str], folder: &Path) -> Result<Program> {

@@ -64,7 +64,7 @@ fn ctrl_c_keeps_the_results_so_far() {
     assert!(eventually(Duration::from_secs(900), || place.path().join("work/crosswire-out/random-seed-2").exists()));
     kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(3));
-    let results: serde_json::Value = serde_json::from_str(&place.read("crosswire-out/results.json")).unwrap();
+    let results = place.results("crosswire-out");
     assert_eq!((&results["cells"][0]["verdict"], &results["leaks"]), (&"pass".into(), &serde_json::json!([])));
     assert_eq!(processes(&place), []);
 }

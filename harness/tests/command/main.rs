@@ -3,7 +3,12 @@
 mod audit;
 mod cache;
 mod chaos_mistakes;
+mod docs;
+mod hardships;
+mod house_rules;
 mod kills;
+mod results;
+mod starting_out;
 
 use std::path::Path;
 use std::process::Command;
@@ -30,11 +35,17 @@ impl Place {
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.path().join("work").join(name), contents).unwrap();
+        let file = self.path().join("work").join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, contents).unwrap();
     }
 
     fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path().join("work").join(name)).unwrap()
+    }
+
+    fn results(&self, out: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(&format!("{out}/results.json"))).unwrap()
     }
 
     fn command(&self, arguments: &str) -> Command {
@@ -47,6 +58,11 @@ impl Place {
     fn run(&self, arguments: &str) -> Ran {
         run(&mut self.command(arguments))
     }
+}
+
+/// The checkout, also when the test runs from an archive.
+fn workspace() -> std::path::PathBuf {
+    Path::new(&std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into())).with_file_name("")
 }
 
 fn run(command: &mut Command) -> Ran {

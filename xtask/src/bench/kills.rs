@@ -133,3 +133,18 @@ pub fn flakes(rig: &mut Rig) -> Result<()> {
     );
     Ok(())
 }
+
+pub fn audio_flakes(rig: &mut Rig) -> Result<()> {
+    let (mut flakes, mut total) = (Vec::new(), 0);
+    for round in 1..=20 {
+        // Paced audio leaves the cores half idle.
+        let (cells, _) = rig.crosswire(&format!("audio-{round}"), &["matrix", "--suite", "audio", "--jobs", "4"])?;
+        let is_expected = |cell: &&Value| cell["verdict"] == "pass" || cell["verdict"] == "known-failure";
+        flakes.extend(
+            cells.iter().filter(|cell| !is_expected(cell)).map(|cell| format!("audio-{round}/{}", cell["name"])),
+        );
+        total += cells.len();
+    }
+    rig.report(flakes.is_empty(), format!("20 runs of the audio suite, {total} cells; flakes: {flakes:?}"));
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 mod chaos;
 mod kills;
-mod session;
+mod suites;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -16,15 +16,22 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 3] =
-    [("session", session::mixed_mesh), ("half-open", chaos::half_open), ("batches", chaos::batches)];
+const BENCHMARKS: [Measurement; 6] = [
+    ("session", suites::mixed_mesh),
+    ("hello", suites::hello),
+    ("audio", suites::audio),
+    ("half-open", chaos::half_open),
+    ("batches", chaos::batches),
+    ("interop", suites::interop),
+];
 
-const SOAKS: [Measurement; 6] = [
+const SOAKS: [Measurement; 7] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", chaos::replays),
     ("shrinking", chaos::shrinking),
     ("seeds", chaos::many_seeds),
     ("kills", kills::run),
+    ("audio-flakes", kills::audio_flakes),
     ("flakes", kills::flakes),
 ];
 

@@ -1,8 +1,7 @@
 //! The servers that the app needs.
 
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +11,6 @@ use crate::config::{Config, Service};
 use crate::journal::Verdict;
 use crate::lab::proxy::{Route, dial};
 use crate::lab::{Host, Lab, Process, Signal};
-use crate::tools::{Tool, prepend_paths};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// From SIGTERM to SIGKILL, in a restart.
@@ -99,11 +97,8 @@ impl Services {
         let (lab, name) = (&self.lab, &service.name);
         let data = lab.folder(&format!("{name}-data"))?;
         let expand = |text: &String| text.replace("{data}", &data.to_string_lossy());
-        let mut command = Command::new(expand(&service.command[0]));
-        command.args(service.command[1..].iter().map(expand)).current_dir(self.base.join(&service.cwd));
-        if ["node", "npm", "npx"].contains(&service.command[0].as_str()) && which::which("node").is_err() {
-            command.env("PATH", prepend_paths(&[lab.tool(Tool::Node)?.path.with_file_name(Path::new(""))], "PATH"));
-        }
+        let mut command = lab.program(&service.command.iter().map(|word| expand(word).into()).collect::<Vec<_>>())?;
+        command.current_dir(self.base.join(&service.cwd));
         command.env("NO_COLOR", "1").envs(service.env.iter().map(|(variable, value)| (variable, expand(value))));
 
         let _pacing = (!service.clock).then(|| lab.clock().pace());

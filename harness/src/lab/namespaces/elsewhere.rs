@@ -25,3 +25,7 @@ pub fn enter_network(_network: &File) -> io::Result<()> {
 pub fn overlay(_folder: &Path, _layer: &Path, _evidence: &Path) -> Result<()> {
     Err(io::Error::from(io::ErrorKind::Unsupported).into())
 }
+
+pub fn open_tap(_name: &str) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}

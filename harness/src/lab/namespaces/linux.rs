@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -129,6 +130,18 @@ pub fn new_network() -> io::Result<File> {
 /// Moves the calling thread into `network`. Async-signal-safe.
 pub fn enter_network(network: &File) -> io::Result<()> {
     Ok(setns(network, CloneFlags::CLONE_NEWNET)?)
+}
+
+/// Makes a TAP device on the calling thread's network, which lives as long as the returned file.
+pub fn open_tap(name: &str) -> io::Result<File> {
+    let tap = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/net/tun")?;
+    // A `struct ifreq`: a name of 16 bytes, and then flags.
+    let mut request = [0u8; size_of::<libc::ifreq>()];
+    request[..name.len()].copy_from_slice(name.as_bytes());
+    request[16..18].copy_from_slice(&((libc::IFF_TAP | libc::IFF_NO_PI) as i16).to_ne_bytes());
+    // SAFETY: the buffer has the size that this request reads and writes.
+    nix::Error::result(unsafe { libc::ioctl(tap.as_raw_fd(), libc::TUNSETIFF, request.as_mut_ptr()) })?;
+    Ok(tap)
 }
 
 /// Covers `folder` with a layer that takes all writes, and vanishes with the lab.

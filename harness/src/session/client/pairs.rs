@@ -98,6 +98,7 @@ impl Pairs {
                         label: label.into(),
                         settings: settings_of(label),
                         negotiated: None,
+                        first_message: None,
                     });
                 }
                 out.command(Command::Offer { pc, ice_restart: false });
@@ -160,7 +161,7 @@ impl Pairs {
 
     pub fn on_engine(&mut self, event: engine::Event, out: &mut Outbox) {
         // What a replaced connection still reports matches no pair.
-        let Some((peer, pair)) = self.by_peer.iter_mut().find(|(_, pair)| pair.pc == event.pc()) else { return };
+        let Some((peer, pair)) = self.by_peer.iter_mut().find(|(_, pair)| Some(pair.pc) == event.pc()) else { return };
         let peer = peer.clone();
         let may_signal =
             |candidate: &Candidate| !self.flags.cripple_ice && (candidate.is_loopback() || !self.address.is_loopback());
@@ -183,7 +184,7 @@ impl Pairs {
                 out.emit(Event::PcState { peer: peer.clone(), state });
             }
             engine::Event::Open { label, settings, .. }
-                if LABELS.contains(&label.as_str()) && settings == settings_of(&label) =>
+                if LABELS.contains(&label.as_str()) && settings == Some(settings_of(&label)) =>
             {
                 if pair.open.insert(label.clone()) {
                     out.emit(Event::ChannelOpen { peer: peer.clone(), label });

@@ -1,0 +1,19 @@
+//! The whole product of the matrix, for the `full` profile. It goes through the command, which keeps
+//! engines warm from cell to cell. Each network gets a folder of results of its own.
+
+use std::path::PathBuf;
+
+use rstest::rstest;
+
+#[path = "../../../cells-native/adapters/install.rs"]
+mod install;
+
+#[rstest]
+fn six_engines_on(#[values("lan", "lossy", "ipv6", "cone-nat", "symmetric-nat", "udp-blocked")] network: &str) {
+    install::aiortc().expect("aiortc needs python3, with its venv module");
+    install::node_datachannel();
+    let out = PathBuf::from(std::env::var_os("CROSSWIRE_OUT").unwrap_or(env!("CARGO_TARGET_TMPDIR").into()));
+    let mut matrix = crosswire::lab::own_command().unwrap();
+    matrix.args(["matrix", "--engines", "all", "--network", network, "--out"]).arg(out.join(format!("full-{network}")));
+    assert!(matrix.current_dir(install::folder()).status().unwrap().success());
+}

@@ -1,0 +1,64 @@
+//! Data channels between native stacks: every case and network, on a few pairs.
+
+use crosswire::channels::Network::{self, *};
+use crosswire::channels::{self, Engine};
+use crosswire::{Verdict, cell};
+use rstest::rstest;
+
+#[path = "../../adapters/install.rs"]
+mod install;
+
+fn run(case: &str, network: Network, offerer: &str, answerer: &str) {
+    let engine = |name| match name {
+        "aiortc" => install::aiortc().map(|command| Engine::program(name, command)),
+        "node-datachannel" => Some(Engine::program(name, install::node_datachannel())),
+        _ => Some(Engine::built_in(name)),
+    };
+    let engines = engine(offerer).zip(engine(answerer));
+    cell(async |lab| {
+        let (offerer, answerer) =
+            engines.ok_or(Verdict::Unsupported.because("aiortc needs python3, with its venv module"))?;
+        channels::run(lab, case, network, &offerer, &answerer).await
+    });
+}
+
+#[rstest]
+fn str0m_to_webrtc_rs(
+    #[values(
+        "hello",
+        "first-message",
+        "sizes",
+        "ordered-loss",
+        "unordered-loss",
+        "partial-loss",
+        "negotiated",
+        "many-channels",
+        "close-reuse",
+        "bulk",
+        "trickle",
+        "no-trickle",
+        "end-null",
+        "end-empty",
+        "mdns",
+        "ice-restart",
+        "glare",
+        "idle",
+        "vanish"
+    )]
+    case: &str,
+) {
+    run(case, Lan, "str0m", "webrtc-rs");
+}
+
+#[rstest]
+fn webrtc_rs_across(#[values(Lossy, Ipv6, ConeNat, SymmetricNat, UdpBlocked)] network: Network) {
+    run("hello", network, "webrtc-rs", "webrtc-rs");
+}
+
+#[rstest]
+#[case::aiortc_to_webrtc_rs("hello", Lan, "aiortc", "webrtc-rs")]
+#[case::node_datachannel_to_str0m("sizes", Lan, "node-datachannel", "str0m")]
+#[case::node_datachannel_to_aiortc("first-message", SymmetricNat, "node-datachannel", "aiortc")]
+fn adapters(#[case] case: &str, #[case] network: Network, #[case] offerer: &str, #[case] answerer: &str) {
+    run(case, network, offerer, answerer);
+}

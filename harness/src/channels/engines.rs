@@ -1,0 +1,140 @@
+//! The engines of a matrix, as processes that speak the engine protocol.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{BuiltIn, Capability, Event, PROTOCOL_VERSION};
+use crate::journal::Verdict;
+use crate::lab::{Host, Lab, Troupe, own_command};
+use crate::tools::Tool;
+
+/// A WebRTC stack to put in the matrix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Engine {
+    pub(crate) name: String,
+    /// Empty for one that is built in.
+    command: Vec<OsString>,
+}
+
+impl Engine {
+    /// The names of the engines that come with Crosswire.
+    pub const BUILT_IN: [&str; 4] = ["webrtc-rs", "chromium", "firefox", "str0m"];
+
+    /// One of [`Engine::BUILT_IN`].
+    pub fn built_in(name: &str) -> Self {
+        Self { name: name.into(), command: Vec::new() }
+    }
+
+    /// A program, with its arguments, that speaks the engine protocol.
+    pub fn program(name: &str, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { name: name.into(), command: command.into_iter().map(Into::into).collect() }
+    }
+
+    pub(crate) fn is_browser(&self) -> bool {
+        self.command.is_empty() && ["chromium", "firefox"].contains(&self.name.as_str())
+    }
+
+    fn command(&self, lab: &Lab) -> Result<std::process::Command> {
+        if !self.command.is_empty() {
+            return lab.program(&self.command);
+        }
+        match <BuiltIn as clap::ValueEnum>::from_str(&self.name, false).map_err(anyhow::Error::msg)? {
+            BuiltIn::Chromium => _ = lab.tool(Tool::Chromium)?,
+            BuiltIn::Firefox => {
+                _ = lab
+                    .require_namespaces("Firefox, which gathers nothing on loopback,")
+                    .and_then(|()| lab.tool(Tool::Firefox))?
+            }
+            BuiltIn::WebrtcRs | BuiltIn::Str0m => {}
+        }
+        let mut command = own_command()?;
+        command.args(["engine", &self.name]).args(lab.is_portable().then_some("--loopback"));
+        Ok(command)
+    }
+}
+
+/// An engine that is running.
+#[derive(Clone)]
+pub(super) struct Running {
+    pub engine: Engine,
+    pub member: usize,
+    pub capabilities: BTreeSet<Capability>,
+    version: String,
+}
+
+/// Keeps one engine on each side's host, so that cells need not wait for it to start.
+pub(super) struct Pool {
+    pub troupe: Troupe<Event>,
+    sides: [Option<Running>; 2],
+}
+
+impl Pool {
+    pub fn new(lab: &Lab) -> Self {
+        Self { troupe: Troupe::new(lab, "docs/engine-protocol.md"), sides: [None, None] }
+    }
+
+    /// Has `engines` run on `hosts`, one on each.
+    pub async fn provide(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<Vec<Running>> {
+        let mut started = Vec::new();
+        for (side, (engine, host)) in engines.iter().zip(hosts).enumerate() {
+            let is_stale =
+                |running: &mut Running| running.engine != **engine || self.troupe.exit(running.member).is_some();
+            if let Some(stale) = self.sides[side].take_if(is_stale) {
+                self.troupe.retire(stale.member);
+            }
+            if self.sides[side].is_none() {
+                let name = format!("{}-{}", ["offerer", "answerer"][side], engine.name);
+                started.push((side, self.troupe.add(lab.process(&name, engine.command(lab)?).on(host))?));
+            }
+        }
+        for (side, member) in started {
+            let greeted = self.greeting(engines[side], member).await;
+            self.sides[side] = Some(greeted.inspect_err(|_| self.troupe.retire(member))?);
+        }
+        let running: Vec<_> = self.sides.iter().flatten().take(engines.len()).cloned().collect();
+        lab.record(|result| {
+            result.tools.extend(running.iter().map(|one| (one.engine.name.clone(), one.version.clone())))
+        });
+        Ok(running)
+    }
+
+    async fn greeting(&mut self, engine: &Engine, member: usize) -> Result<Running> {
+        const LIMIT: Duration = Duration::from_secs(60);
+        let has_spoken = |troupe: &Troupe<Event>| !troupe.events(member).is_empty() || troupe.exit(member).is_some();
+        let spoke = self
+            .troupe
+            .listen(LIMIT, has_spoken)
+            .await
+            .with_context(|| format!("while waiting for {}'s greeting", engine.name))?;
+        let hint = "An engine first prints {\"event\":\"hello\",…} and flushes stdout: see docs/engine-protocol.md";
+        ensure!(
+            spoke,
+            "{} printed nothing for {} s. {hint}{}",
+            engine.name,
+            LIMIT.as_secs(),
+            self.troupe.process(member).last_words()
+        );
+        let Some(Event::Hello { protocol, version, capabilities }) = self.troupe.events(member).first().cloned() else {
+            anyhow::bail!("{} did not greet. {hint}\n{}", engine.name, self.troupe.obituary(member))
+        };
+        let reason = format!(
+            "{} speaks version {protocol} of the engine protocol, and this Crosswire speaks {PROTOCOL_VERSION}",
+            engine.name
+        );
+        ensure!(protocol == PROTOCOL_VERSION, Verdict::Error.because(reason));
+        Ok(Running { engine: engine.clone(), member, capabilities, version })
+    }
+
+    /// After a failure, an engine may be stuck. A browser's connections are independent, and it is slow to start.
+    pub fn distrust(&mut self) {
+        for side in &mut self.sides {
+            if let Some(running) = side.take_if(|running| !running.engine.is_browser()) {
+                self.troupe.retire(running.member);
+            }
+        }
+    }
+}

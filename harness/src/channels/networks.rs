@@ -1,0 +1,174 @@
+//! The networks between an offerer and an answerer, and the path that each must force.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Capability, IceServer};
+use crate::journal::{Verdict, require};
+use crate::lab::{Attachment, Host, Impairment, Lab, Process, Wire};
+use crate::tools::Tool;
+
+const TURN_PORT: u16 = 3478;
+
+/// What lies between the two peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Network {
+    /// One switch.
+    Lan,
+    /// 2 % loss, and 10 to 12 ms each way.
+    Lossy,
+    /// One switch, and no IPv4.
+    Ipv6,
+    /// Each peer is behind a NAT that keeps ports. There is a STUN server.
+    ConeNat,
+    /// Each peer is behind a NAT that picks ports at random. There is a TURN server.
+    SymmetricNat,
+    /// The offerer's firewall drops all UDP. There is a TURN server on TCP.
+    UdpBlocked,
+}
+
+impl std::fmt::Display for Network {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Network {
+    /// What the offerer and the answerer must be able to do.
+    pub(super) fn needs(self) -> [&'static [Capability]; 2] {
+        use Capability::*;
+        match self {
+            Self::Lan | Self::Lossy => [&[], &[]],
+            Self::Ipv6 => [&[Ipv6], &[Ipv6]],
+            Self::ConeNat => [&[Stun], &[Stun]],
+            Self::SymmetricNat => [&[Stun, Turn], &[Stun, Turn]],
+            Self::UdpBlocked => [&[TurnTcp], &[]],
+        }
+    }
+
+    pub(super) fn impairment(self) -> Impairment {
+        let bad =
+            Impairment { loss: 0.02, delay: Duration::from_millis(10), jitter: Duration::from_millis(2), reorder: 0.0 };
+        if self == Self::Lossy { bad } else { Impairment::default() }
+    }
+
+    /// Checks the candidate types of a selected pair. The far end of a relayed pair may show as any type.
+    pub(super) fn check_path(self, side: usize, local: &str, remote: &str) -> Result<()> {
+        let is_right = match self {
+            Self::Lan | Self::Lossy | Self::Ipv6 => [local, remote].iter().all(|kind| ["host", "prflx"].contains(kind)),
+            Self::ConeNat => ["srflx", "prflx"].contains(&remote) && local != "relay",
+            Self::SymmetricNat => remote != "host",
+            Self::UdpBlocked => side == 1 || ["relay", "prflx"].contains(&local),
+        };
+        require!(is_right, "on {self}, the selected pair can't be {local} to {remote}");
+        Ok(())
+    }
+}
+
+/// A network that has been built.
+pub(super) struct Ground {
+    pub network: Network,
+    /// The offerer's, then the answerer's.
+    pub hosts: [Host; 2],
+    /// The answerer's cable; none in portable mode.
+    pub wire: Option<Wire>,
+    pub ice_servers: [Vec<IceServer>; 2],
+    /// The host whose firewall counts the network's impairment.
+    firewall: Option<Host>,
+    _turn: Option<Process>,
+}
+
+impl Ground {
+    pub async fn build(lab: &Lab, network: Network) -> Result<Self> {
+        if network != Network::Lan {
+            lab.require_namespaces(&format!("the {network} network"))?;
+        }
+        let url = |scheme: &str, transport: &str| format!("{scheme}:{}:{TURN_PORT}{transport}", lab.address());
+        let stun = IceServer { urls: vec![url("stun", "")], ..IceServer::default() };
+        let turn = |transport| IceServer {
+            urls: vec![url("turn", transport)],
+            username: "user".into(),
+            credential: "secret".into(),
+        };
+        let ice_servers = match network {
+            Network::ConeNat => [vec![stun.clone()], vec![stun]],
+            Network::SymmetricNat => [(); 2].map(|()| vec![stun.clone(), turn("?transport=udp")]),
+            Network::UdpBlocked => [vec![turn("?transport=tcp")], Vec::new()],
+            _ => Default::default(),
+        };
+        let turn = if ice_servers[0].is_empty() { None } else { Some(coturn(lab)?) };
+
+        let mut routers = [None, None];
+        for router in routers.iter_mut().filter(|_| matches!(network, Network::ConeNat | Network::SymmetricNat)) {
+            let ports = if network == Network::SymmetricNat { "fully-random" } else { "" };
+            // Without the input filter, a peer's early packet would take the port that hole punching needs.
+            let rules = format!(
+                "chain out {{ type nat hook postrouting priority 100; oifname eth0 counter masquerade {ports}; }}
+                 chain in {{ type filter hook input priority 0; iifname eth0 ct state new drop; }}"
+            );
+            lab.firewall(router.insert(lab.host().await?), &rules).await?;
+        }
+        let attach = |side: usize| Attachment {
+            router: routers[side].clone(),
+            ipv6: network == Network::Ipv6,
+            wired: side == 1,
+        };
+        let ((offerer, _), (answerer, wire)) = (lab.attach(attach(0)).await?, lab.attach(attach(1)).await?);
+        let mut firewall = routers[0].clone();
+        if network == Network::UdpBlocked {
+            let rules = "chain in { type filter hook input priority 0; iifname eth0 meta l4proto udp counter drop; }
+                         chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp counter drop; }";
+            lab.firewall(firewall.insert(offerer.clone()), rules).await?;
+        }
+        if turn.is_some() {
+            let listening = async {
+                lab.until_listening(TURN_PORT).await;
+                Ok(())
+            };
+            lab.wait_for("coturn to listen", Duration::from_secs(30), listening).await?;
+        }
+        Ok(Self { network, hosts: [offerer, answerer], wire, ice_servers, firewall, _turn: turn })
+    }
+
+    /// How many packets the NAT has translated, or the firewall dropped; `None` if there is neither.
+    pub async fn firewall_count(&self, lab: &Lab) -> Result<Option<u64>> {
+        let Some(host) = &self.firewall else { return Ok(None) };
+        lab.firewall_count(host).await.map(Some)
+    }
+
+    /// Checks that the network did to a cell what it is meant to. `before` is the firewall's count at its start.
+    pub async fn prove_impairment(&self, lab: &Lab, before: Option<u64>) -> Result<()> {
+        let (counts, after) =
+            (self.wire.as_ref().map(Wire::counts).unwrap_or_default(), self.firewall_count(lab).await?);
+        let hit = before.zip(after).map(|(before, after)| after - before);
+        lab.note("network", format!("effect: the wire's {counts:?}; packets that the firewall acted on: {hit:?}"));
+        let did_bite = hit != Some(0) && (self.network != Network::Lossy || counts.dropped > 0 && counts.delayed > 0);
+        ensure!(
+            did_bite,
+            Verdict::Inconclusive.because(format!("the {} network had no effect on this cell", self.network))
+        );
+        Ok(())
+    }
+}
+
+fn coturn(lab: &Lab) -> Result<Process> {
+    let (mut command, folder) = (lab.tool(Tool::Coturn)?.command(), lab.folder("coturn")?);
+    command.args([
+        "-n",
+        "--no-tls",
+        "--no-dtls",
+        "--no-cli",
+        "--lt-cred-mech",
+        "--user=user:secret",
+        "--realm=lab",
+        "--relay-threads=1",
+    ]);
+    command
+        .args(["--log-file=stdout", "--pidfile=pid", "--userdb=users", "--listening-ip=127.0.0.1"])
+        .current_dir(folder);
+    command.args(["--listening-ip", "--relay-ip"].map(|flag| format!("{flag}={}", lab.address())));
+    lab.process("coturn", command).tool(Tool::Coturn).quiet().start()
+}

@@ -1,0 +1,132 @@
+//! `crosswire doctor`: tries what runs need, and says how to mend what does not work.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::browser::{Launch as BrowserLaunch, ScriptPage};
+use crate::journal::{Verdict, one_line};
+use crate::lab::launch::{Briefing, Launch};
+use crate::lab::{Attachment, Lab, Scratch};
+use crate::tools::Tool;
+
+/// What a renderer wants, by experience. Docker's default is 64 MB.
+const ENOUGH_SHARED_MEMORY: u64 = 512 << 20;
+
+/// The checks that run in a lab.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Trial {
+    Browser,
+    Namespaces,
+    Clock,
+    Cable,
+}
+
+/// Returns 1 if nothing can run. What only limits some cells is a warning.
+pub(super) async fn run() -> Result<i32> {
+    let browser = attempt(Trial::Browser).await;
+    let code = i32::from(browser.is_err());
+    say("browser", "FAILED", browser);
+    for (name, trial) in [("namespaces", Trial::Namespaces), ("clock", Trial::Clock), ("/dev/net/tun", Trial::Cable)] {
+        say(name, "warning", attempt(trial).await);
+    }
+    say("/dev/shm", "warning", shared_memory());
+    let helpers = [
+        (Tool::Ip, "labs"),
+        (Tool::Nft, "the NAT and udp-blocked networks"),
+        (Tool::Coturn, "the NAT and udp-blocked networks"),
+        (Tool::Firefox, "the firefox engine"),
+        (Tool::Node, "Node services and Chromium's audio cells"),
+        (Tool::SignalFish, "the session suite"),
+    ];
+    for (tool, purpose) in helpers {
+        say(tool.name(), "warning", helper(tool, purpose));
+    }
+    Ok(code)
+}
+
+fn say(name: &str, trouble: &str, outcome: Result<String>) {
+    let (status, text) = outcome.map_or_else(|error| (trouble, format!("{error:#}")), |text| ("ok", text));
+    let lines: Vec<_> = text.lines().map(one_line).collect();
+    println!("{status:8}{name:20}{}", lines.join(&format!("\n{:28}", "")));
+}
+
+fn shared_memory() -> Result<String> {
+    let Ok(space) = nix::sys::statvfs::statvfs("/dev/shm") else {
+        return Ok("there is none, and none is needed".into());
+    };
+    let free = space.blocks_available() as u64 * space.fragment_size() as u64;
+    let remark = if free < ENOUGH_SHARED_MEMORY {
+        ", which is little; labs mount their own, and portable mode uses TMPDIR"
+    } else {
+        ""
+    };
+    Ok(format!("{} MiB free{remark}", free >> 20))
+}
+
+fn helper(tool: Tool, purpose: &str) -> Result<String> {
+    if let Some(program) = tool.find()? {
+        return Ok(program.path.display().to_string());
+    }
+    let fetcher = match tool {
+        Tool::Node => None,
+        Tool::SignalFish => Some("cargo"),
+        _ => Some("apt-get"),
+    };
+    match fetcher.filter(|fetcher| which::which(fetcher).is_err()) {
+        Some(fetcher) => Err(anyhow!("needed for {purpose}, and there is no {fetcher} to fetch it. {}", tool.remedy())),
+        None => Ok(format!("will be fetched when it is needed for {purpose}")),
+    }
+}
+
+async fn attempt(trial: Trial) -> Result<String> {
+    let out = Scratch::new("doctor")?;
+    let launch = Launch::of_command("doctor-cell", serde_json::to_vec(&trial)?);
+    let result = Launch { name: "doctor".into(), out: out.path().join("out"), ..launch }.run().await;
+    ensure!(result.verdict == Verdict::Pass, result.reason);
+    Ok(result.notes.concat())
+}
+
+/// The other half of [`attempt`], inside the lab.
+pub(super) fn perform() -> Result<i32> {
+    let briefing = Briefing::received().context("this subcommand is for Crosswire's own use")?;
+    let trial = briefing.job()?;
+    briefing.perform(Verdict::Error, async |lab| {
+        let finding = try_out(lab, trial).await?;
+        lab.record(|result| result.notes.push(finding));
+        Ok(())
+    })
+}
+
+async fn try_out(lab: &Lab, trial: Trial) -> Result<String> {
+    Ok(match trial {
+        Trial::Browser => {
+            ScriptPage::start(lab, "doctor", BrowserLaunch::default()).await?.page.evaluate("0").await?;
+            let tools = lab.record(|result| result.tools.clone());
+            let origin = tools.get("chromium-origin").map(|origin| format!(", from {origin}, not the pinned one"));
+            format!("Chromium {}{}", tools[Tool::Chromium.name()], origin.unwrap_or_default())
+        }
+        Trial::Namespaces => {
+            lab.require_namespaces("Running cells side by side, on networks of their own,")?;
+            lab.host().await.map(|_| "each cell gets a private lab".into())?
+        }
+        Trial::Clock => {
+            lab.require_namespaces("Without the shared clock, chaos runs on real time. It")?;
+            lab.fast_forward(SystemTime::now())?;
+            if let Some(reason) = lab.record(|result| result.real_time.clone()) {
+                anyhow::bail!("chaos will run on real time: {reason}");
+            }
+            let page = ScriptPage::start(lab, "doctor", BrowserLaunch::default()).await?;
+            let minute = page.page.evaluate("new Promise((resolve) => setTimeout(resolve, 60_000))");
+            lab.wait_for("a page's timer", Duration::from_secs(70), minute).await?;
+            "Chromium follows the shared clock".into()
+        }
+        Trial::Cable => {
+            lab.require_namespaces("Losing and capturing packets")?;
+            lab.attach(Attachment { wired: true, ..Attachment::default() })
+                .await
+                .map(|_| "the matrix can lose and capture packets".into())?
+        }
+    })
+}

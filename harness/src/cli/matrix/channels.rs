@@ -1,0 +1,72 @@
+//! The channels suite: each case, on each network, for each ordered pair of engines.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Selection, choose};
+use crate::channels::{Bench, CASES, Engine, Network, cell_name, is_clocked};
+use crate::config::{KnownFailure, Member};
+use crate::lab::Lab;
+use crate::lab::launch::Launch;
+
+/// Cells that share a lab, and so a network and warm engines.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    network: Network,
+    cells: Vec<(String, [Engine; 2])>,
+}
+
+pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
+    let built_in = Engine::BUILT_IN.map(|name| (name, Engine::built_in(name)));
+    let own = |member: &Member| Engine::program(&member.name, &member.command);
+    let engines = selection.members(&built_in, &["webrtc-rs", "chromium"], &selection.config.engines, own)?;
+    let names: Vec<String> = Network::value_variants().iter().map(Network::to_string).collect();
+    let networks =
+        choose("network", &selection.matrix.network, &Vec::from_iter(names.iter().map(String::as_str)), &["lan"])?;
+    let cases = selection.cases(&CASES)?;
+
+    let mut all = Vec::new();
+    for network in networks.iter().flat_map(|name| Network::from_str(name, false)) {
+        for pair in engines
+            .iter()
+            .flat_map(|(_, offerer)| engines.iter().map(|(_, answerer)| [offerer.clone(), answerer.clone()]))
+        {
+            all.extend(cases.iter().map(|case| (network, case.to_string(), pair.clone())));
+        }
+    }
+    let mut labs = BTreeMap::<_, Vec<_>>::new();
+    for (network, case, pair) in selection.matrix.sharing.share(all)? {
+        labs.entry((network, is_clocked(&case), pair[0].name.clone())).or_default().push((case, pair));
+    }
+
+    let launch = |((network, clocked, offerer), cells): ((Network, bool, String), Vec<(String, [Engine; 2])>)| {
+        let part = |(case, [from, to]): &(String, [Engine; 2])| {
+            let flags =
+                ["--network", &network.to_string(), "--case", case, "--engines", &format!("{},{}", from.name, to.name)];
+            let title = format!("{network}: offerers down, answerers across");
+            let place = [title.as_str(), &from.name, &to.name];
+            selection.cell(cell_name(network, case, [from, to]), from.is_browser() || to.is_browser(), place, &flags)
+        };
+        let parts: Vec<_> = cells.iter().map(part).collect();
+        let name = format!("lab-{network}-{offerer}-{}", if clocked { "clocked" } else { "real-time" });
+        selection.with_job(
+            Launch { name, parts: parts.clone(), ..parts[0].clone() },
+            super::Job::Channels(Job { network, cells }),
+        )
+    };
+    labs.into_iter().map(launch).collect()
+}
+
+impl Job {
+    pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
+        let mut bench = Bench::new(lab, self.network, is_clocked(&self.cells[0].0)).await?;
+        for (case, engines) in &self.cells {
+            lab.part(&cell_name(self.network, case, engines.each_ref()), bench.run(case, engines.each_ref(), known))
+                .await?;
+        }
+        Ok(())
+    }
+}

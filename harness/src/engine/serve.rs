@@ -1,0 +1,67 @@
+//! `crosswire engine`: a built-in engine as a program that speaks the engine protocol.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::Capability::{self, *};
+use super::{Engine, Event, PROTOCOL_VERSION, chromium, firefox, str0m, webrtc_rs};
+use crate::browser::{Browser, Launch, ScriptPage, as_program};
+use crate::lab::Lab;
+use crate::tools::Tool;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum BuiltIn {
+    WebrtcRs,
+    Chromium,
+    Firefox,
+    #[value(name = "str0m")]
+    Str0m,
+}
+
+const EVERYTHING: [Capability; 9] =
+    [Stun, Turn, TurnTcp, Ipv6, IceRestart, Rollback, PartialReliability, Negotiated, Path];
+
+/// Returns the exit code.
+pub(crate) async fn run(which: BuiltIn, loopback: bool) -> Result<i32> {
+    as_program(Duration::from_secs(1 << 30), async |lab, slot| serve(lab, slot, which, loopback).await.map(|()| 0))
+        .await
+        .unwrap_or_else(Ok)
+}
+
+async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: bool) -> Result<()> {
+    let mut capabilities = BTreeSet::from(EVERYTHING);
+    let locked = |name| crate::tools::locked_version(name).to_owned();
+    let (Engine { send, mut events }, version) = match which {
+        BuiltIn::WebrtcRs => (webrtc_rs::start(), locked("webrtc")),
+        BuiltIn::Str0m => {
+            // It leaves gathering to its user.
+            capabilities.retain(|capability| ![Stun, Turn, TurnTcp, Rollback].contains(capability));
+            (str0m::start(), locked("str0m"))
+        }
+        BuiltIn::Firefox => (firefox::start(lab).await?, lab.tool(Tool::Firefox)?.version),
+        BuiltIn::Chromium => {
+            let ScriptPage { browser, page, reports, .. } =
+                ScriptPage::start(lab, "engine", Launch { loopback, ..Launch::default() }).await?;
+            *slot = Some(browser);
+            (chromium::start(&page, reports).await?.0, lab.record(|result| result.tools[Tool::Chromium.name()].clone()))
+        }
+    };
+
+    let emit =
+        |event: Event| anyhow::Ok(std::io::stdout().write_all((serde_json::to_string(&event)? + "\n").as_bytes())?);
+    emit(Event::Hello { protocol: PROTOCOL_VERSION, version, capabilities })?;
+    let mut commands = BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines();
+    loop {
+        tokio::select! {
+            event = events.recv() => emit(event.context("the engine has stopped")?)?,
+            line = commands.next_line() => match line? {
+                Some(line) => send(serde_json::from_str(&line).with_context(|| format!("{line:?} is not a command"))?),
+                None => return Ok(()),
+            },
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Bad conditions on the machine, and members that overstep. Each works, or gives a prompt and true error.
+#![cfg(target_os = "linux")]
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rstest::rstest;
+
+use crate::{CONFIG, Place, eventually, run};
+
+const CHAOS: &str = "chaos --steps 8 --no-shrink";
+
+/// The command in a mount namespace of its own, after `setup` has run there.
+fn after_mounting(place: &Place, setup: &str, arguments: &str) -> Command {
+    let inner = place.command(arguments);
+    let mut command = Command::new("unshare");
+    command
+        .args(["-Urm", "sh", "-ec", &format!("{setup}; exec \"$@\""), "sh"])
+        .arg(inner.get_program())
+        .args(inner.get_args());
+    command.current_dir(inner.get_current_dir().unwrap()).env("TMPDIR", place.path()).env_remove("CROSSWIRE_RUN");
+    command
+}
+
+/// With the tools fetched, and a port that other portable runs don't use.
+fn warm_place() -> Place {
+    let place = Place::with_app();
+    place.write("crosswire.toml", CONFIG.replace("8080", &(32_000 + std::process::id() % 700).to_string()));
+    place.run("tool chromium").expect(0, &[]);
+    place
+}
+
+#[rstest]
+#[case::before_it_starts("4k")]
+#[case::midway("40k")]
+#[case::at_the_end("68k")]
+fn a_full_disk_is_an_error(#[case] size: &str) {
+    let setup = format!("mkdir out; mount -t tmpfs -o size={size} none out");
+    run(&mut after_mounting(&warm_place(), &setup, &format!("{CHAOS} --out out"))).expect(3, &["No space left"]);
+}
+
+#[rstest]
+fn a_small_dev_shm_will_do(#[values("", "portable")] mode: &str) {
+    let place = warm_place();
+    let mut command = after_mounting(&place, "mount -t tmpfs -o size=64k none /dev/shm", "chaos --steps 4");
+    run(command.env("CROSSWIRE_LAB", mode)).expect(0, &["1 pass"]);
+}
+
+#[test]
+fn a_read_only_cache_serves_what_it_has() {
+    let place = warm_place();
+    let setup =
+        r#"cache=${CROSSWIRE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/crosswire}; mount -o bind,ro "$cache" "$cache""#;
+    run(&mut after_mounting(&place, setup, CHAOS)).expect(0, &["1 pass"]);
+    let mut empty = after_mounting(&place, "mkdir cache; mount -t tmpfs -o ro none cache", CHAOS);
+    run(empty.env("CROSSWIRE_CACHE", "cache").env_remove("CROSSWIRE_CHROMIUM"))
+        .expect(3, &["set CROSSWIRE_CACHE to a writable folder"]);
+}
+
+#[rstest]
+#[case::stdout("yes flood", 1, "which is not an event")]
+#[case::one_endless_line("tr -d '\\n' </dev/zero", 1, "a line of over 4 MiB")]
+#[case::stderr(r#"yes "$(printf %3000s)" | head -c 40000000 >&2; echo last words >&2"#, 3, "last words")]
+fn a_member_that_floods(#[case] script: &str, #[case] code: i32, #[case] message: &str) {
+    let place = Place::new();
+    place.write("flood.sh", script);
+    place.write("crosswire.toml", "version = 1\n[[engine]]\nname = 'flood'\ncommand = ['sh', 'flood.sh']");
+    place.run("matrix --engines flood --case hello").expect(code, &[message, "0 leaks"]);
+    let files = walkdir::WalkDir::new(place.path()).into_iter().flatten();
+    assert!(files.map(|file| file.metadata().unwrap().len()).max() < Some(70 << 20));
+}
+
+#[rstest]
+fn a_daemon_that_a_service_forks_goes_with_the_run(#[values("", "portable")] mode: &str) {
+    let (place, port) = (warm_place(), 33_000 + std::process::id() % 700);
+    place.write("api.sh", format!("(env -i setsid flock '{}' sleep 1000 >/dev/null 2>&1 &); exec node -e 'net.createServer().listen({port}, `127.0.0.1`)'", place.path().join("held").display()));
+    place.write(
+        "crosswire.toml",
+        format!("{}[[service]]\nname = 'api'\nport = {port}\ncommand = ['sh', 'api.sh']", place.read("crosswire.toml")),
+    );
+    run(place.command("chaos --steps 4").env("CROSSWIRE_LAB", mode)).expect(0, &["1 pass", "0 leaks"]);
+    std::fs::File::open(place.path().join("held")).unwrap().try_lock().unwrap();
+}
+
+#[test]
+fn a_second_run_in_one_folder_is_refused() {
+    let place = warm_place();
+    let mut first = place.command("chaos --runs 1000 --jobs 1").stdout(Stdio::null()).spawn().unwrap();
+    assert!(eventually(Duration::from_secs(60), || place.path().join("work/crosswire-out/random-seed-1").exists()));
+    place.run(CHAOS).expect(2, &["another run is writing to crosswire-out"]);
+    place.run(&format!("{CHAOS} --out other")).expect(0, &["1 pass"]);
+    first.kill().unwrap();
+    first.wait().unwrap();
+}
+
+#[rstest]
+#[case::config(format!("{CONFIG}#{}", "x".repeat(1 << 20)), "chaos", "limit of 1 MiB")]
+#[case::nesting(format!("{CONFIG}x = {}", "[".repeat(500_000)), "chaos", "crosswire.toml")]
+#[case::devices(format!("{CONFIG}devices = {:?}", Vec::from_iter((0..33).map(|n| n.to_string()))), "chaos", "from 2 to 32")]
+#[case::steps(CONFIG.into(), "chaos --steps 100001", "100000")]
+#[case::endless_replay(CONFIG.into(), "replay /dev/zero", "larger than the limit")]
+fn a_limit_refuses_within_two_cpu_seconds_and_little_memory(
+    #[case] config: String,
+    #[case] arguments: &str,
+    #[case] message: &str,
+) {
+    let place = Place::with_app();
+    place.write("crosswire.toml", config);
+    run(&mut after_mounting(&place, "ulimit -t 2; ulimit -d 200000", arguments)).expect(2, &[message]);
+}
+
+#[test]
+fn a_lab_reaches_no_listener_outside_it() {
+    let (place, outside) = (warm_place(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = outside.local_addr().unwrap().port();
+    let probe = format!(
+        "net.connect({port}, '127.0.0.1').on('error', (error) => {{ console.log(error.code); net.createServer().listen(9000); }})"
+    );
+    place.write(
+        "crosswire.toml",
+        format!("{CONFIG}[[service]]\nname = 'api'\nport = 9000\ncommand = ['node', '-e', \"{probe}\"]"),
+    );
+    place.run(CHAOS).expect(0, &["1 pass"]);
+    assert!(place.read("crosswire-out/random-seed-1/api.log").contains("ECONNREFUSED"));
+    outside.set_nonblocking(true).unwrap();
+    assert!(outside.accept().is_err());
+}
