@@ -134,6 +134,9 @@ impl Launch {
             // A lab's addresses and mapped names would count as another network than the page's.
             (true, "LocalNetworkAccessChecks"),
             (true, "SpareRendererForSitePerProcess"),
+            // The network service is in the browser's process, for a quick start. It stays on an I/O thread, as
+            // in a process of its own: on another, a busy machine now and then stalls a WebTransport stream for good.
+            (true, "NetworkServiceDedicatedThread"),
         ];
         let disabled: Vec<_> = disabled.iter().filter(|(chosen, _)| *chosen).map(|(_, feature)| *feature).collect();
         let mapped: String = self.local_names.iter().map(|name| format!("MAP {name} 127.0.0.1,")).collect();

@@ -82,6 +82,8 @@ impl Pair<'_> {
         ];
         ladder.sort();
         ladder.dedup();
+        // The empty message goes last: it is a special case on the wire, and must not hide the others.
+        ladder.rotate_left(1);
         for (size, side, binary) in ladder
             .into_iter()
             .flat_map(|size| BOTH.into_iter().flat_map(move |side| [(size, side, false), (size, side, true)]))

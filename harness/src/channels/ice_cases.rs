@@ -92,7 +92,11 @@ impl Pair<'_> {
             self.make_channel(side, label, Settings::RELIABLE, None).await;
             self.order(side, |pc| Command::Offer { pc, ice_restart: false }).await;
         }
-        self.until("both offers", |ends| ends.iter().all(|end| !end.signaling.descriptions.is_empty())).await?;
+        // Offers cross on a real link, so gathering has begun. Otherwise the verdict would rest on a race with it.
+        self.until("both offers, each with a candidate", |ends| {
+            ends.iter().all(|end| end.signaling.has_begun_gathering())
+        })
+        .await?;
         self.ends[ANSWERER].signaling.withdraw();
         self.order(ANSWERER, |pc| Command::Rollback { pc }).await;
         self.ends.iter_mut().for_each(|end| end.signaling.held = false);

@@ -173,7 +173,7 @@ impl<'a> Pair<'a> {
     fn layer(&self) -> &'static str {
         let both = |is_up: fn(&End) -> bool| self.ends.iter().all(is_up);
         match () {
-            () if !both(|end| !end.signaling.descriptions.is_empty()) => "signaling",
+            () if !both(|end| end.signaling.described) => "signaling",
             () if !both(|end| ["connected", "completed"].contains(&end.ice.as_str()) || end.is_connected()) => "ICE",
             () if !both(End::is_connected) => "DTLS",
             () if !both(|end| !end.open.is_empty()) => "SCTP",

@@ -30,7 +30,7 @@ pub(super) struct Signaling {
     pub candidates: Vec<Candidate>,
     unsent: Option<(SdpKind, String)>,
     /// Whether the other end has the description that new candidates belong to.
-    described: bool,
+    pub described: bool,
     queue: Vec<Candidate>,
     gathered: bool,
     end_sent: bool,
@@ -99,7 +99,12 @@ impl Signaling {
         if !self.described {
             return commands;
         }
-        let mid = self.descriptions.last().and_then(|sdp| attribute(sdp, "mid")).map(String::from);
+        let current = |name| self.descriptions.last().and_then(|sdp| attribute(sdp, name)).map(String::from);
+        let (mid, user) = (current("mid"), current("ice-ufrag"));
+        // Those of an offer that was taken back would be refused, and rightly.
+        self.queue.retain(|candidate| {
+            candidate.username_fragment.as_ref().is_none_or(|own| own.is_empty() || user.as_ref() == Some(own))
+        });
         let placed = |candidate| Some(Candidate { sdp_mid: mid.clone(), sdp_m_line_index: Some(0), ..candidate });
         commands.extend(self.queue.drain(..).map(|candidate| Command::Candidate { pc, candidate: placed(candidate) }));
         if self.gathered && !std::mem::replace(&mut self.end_sent, true) {
@@ -112,6 +117,10 @@ impl Signaling {
             }
         }
         commands
+    }
+
+    pub fn has_begun_gathering(&self) -> bool {
+        !self.descriptions.is_empty() && (self.gathered || !self.candidates.is_empty())
     }
 
     /// Whether gathering is over, and all that it brought has been passed on.

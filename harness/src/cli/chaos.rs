@@ -131,7 +131,7 @@ impl Chaos {
             if let Some(story) = story.transpose().context("can't shrink")? {
                 cell.rerun = cell.shrunk_replay.as_deref().map(again);
                 println!(
-                    "\n{} fails in {} steps:\n{story}     again: {}\n",
+                    "\n{} fails in {} step(s):\n{story}     again: {}\n",
                     cell.name,
                     story.steps.len(),
                     cell.rerun.as_deref().unwrap_or_default()

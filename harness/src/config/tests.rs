@@ -1,3 +1,5 @@
+//! What a config may say, and what each mistake is told.
+
 use rstest::rstest;
 
 use super::*;

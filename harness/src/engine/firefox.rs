@@ -16,6 +16,8 @@ use crate::tools::Tool;
 const PREFERENCES: &str = r#"
 user_pref("media.peerconnection.ice.obfuscate_host_addresses", false);
 user_pref("media.peerconnection.ice.loopback", false);
+// Without this permission it gathers only in the address family that the page came by.
+user_pref("permissions.default.microphone", 1);
 // Nothing but our page is to be fetched.
 user_pref("network.dns.disabled", true);
 user_pref("network.captive-portal-service.enabled", false);

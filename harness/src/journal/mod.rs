@@ -147,7 +147,8 @@ impl Files {
 pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        match character.is_control() {
+        // The last two are not allowed in XML.
+        match character.is_control() || ['\u{fffe}', '\u{ffff}'].contains(&character) {
             true => line.extend(character.escape_default()),
             false => line.push(character),
         }

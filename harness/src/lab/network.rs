@@ -21,6 +21,9 @@ const LOOPBACK: &str = "link set lo up\nroute replace local 127.0.0.0/8 dev lo t
 /// The bridge, 32 devices and a few to spare.
 const KNOWN_NEIGHBOURS: u32 = 40;
 
+/// A number on the bridge that no host gets.
+const NOBODY: u32 = 254;
+
 /// How a new host is connected.
 #[derive(Default)]
 pub(crate) struct Attachment {
@@ -79,7 +82,10 @@ impl Lab {
             "link add name lan address {} type bridge mcast_snooping 0\naddress add {GATEWAY}/24 dev lan\nlink set lan up\n",
             hardware_address(1)
         );
-        self.ip(&Host::default(), &format!("{LOOPBACK}{bridge}")).await
+        // As on the Internet, a packet to a private address vanishes. An error would make coturn drop the relay.
+        let lan = Subnet { ipv6: false, private: 0 };
+        let void = format!("{}route add 198.18.0.0/16 via {}\n", lan.neighbour(NOBODY, "lan"), lan.address(NOBODY));
+        self.ip(&Host::default(), &format!("{LOOPBACK}{bridge}{void}")).await
     }
 
     /// Adds a host with an address and a default route, without which Chromium finds no network.
@@ -92,7 +98,7 @@ impl Lab {
             return Ok((Host::default(), None));
         }
         let number = self.0.hosts.fetch_add(1, Ordering::Relaxed) + 2;
-        ensure!(number < 255, "a lab has room for 253 hosts");
+        ensure!(number < NOBODY, "a lab has room for {} hosts", NOBODY - 2);
         let network = namespaces::new_network().context("can't make a host's network namespace")?;
         let handle = format!("/proc/{}/fd/{}", std::process::id(), network.as_raw_fd());
         let subnet = Subnet { ipv6, private: if router.is_some() { number } else { 0 } };

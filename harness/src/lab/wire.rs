@@ -56,7 +56,9 @@ impl Wire {
     /// Joins two TAP devices.
     pub(super) fn new(lab: &Lab, ends: [File; 2]) -> Result<Self> {
         let state = Arc::new(Mutex::new(State::new(0, Impairment::default())));
-        let [near, far] = ends.map(|end| AsyncFd::with_interest(end, Interest::READABLE).map(Arc::new));
+        // SAFETY: a `File` owns its descriptor, and keeps it open for as long as it lives.
+        let register = |end: File| unsafe { AsyncFd::register_with_interest(end, Interest::READABLE) };
+        let [near, far] = ends.map(|end| register(end).map(Arc::new).map_err(std::io::Error::from));
         let (near, far) = (near?, far?);
         let start = |direction, from, to| {
             AbortOnDropHandle::new(tokio::spawn(pump(lab.clone(), state.clone(), direction, from, to)))

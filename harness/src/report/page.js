@@ -7,6 +7,7 @@
 (() => {
   /** @type {Record<string, string>} */
   const SIGNS = { pass: "✓", unsupported: "○", "known-failure": "◐", fail: "✗", inconclusive: "?", error: "!" };
+  const PAGE_FAULTS = ["hidden", "frozen", "closed"];
   const TROUBLE = ["fail", "inconclusive", "error"];
   const FIGURES = { wall_ms: "took", app_ms: "app time", agreed_ms: "agreed after", round_trip_ms: "round trip" };
 
@@ -82,10 +83,12 @@
     const calm = marks.find(([, , kind]) => kind === "calm")?.[1] ?? 0;
     const [bend, share] = calm > 0 && calm < (end * 2) / 3 ? [calm, 66] : [end || 1, 99];
     const x = (/** @type {number} */ time) => (time <= bend ? (time / bend) * share : share + ((time - bend) / (end - bend)) * (99 - share));
-    const tracks = lanes.map(() => make("div", { className: "lane" }));
+    const shade = calm ? `background: linear-gradient(90deg, transparent ${x(calm)}%, var(--panel) 0)` : "";
+    const tracks = lanes.map(() => make("div", { className: "lane", style: shade }));
     for (const [lane, from, to, fault] of spans) {
-      const [className, title] = [`span ${fault === "offline" ? "network" : ""}`, `${fault}, from ${seconds(from)} to ${seconds(to)}`];
-      tracks[lane].append(make("div", { className, title, style: `left: ${x(from)}%; width: ${x(to) - x(from)}%` }, fault));
+      const [className, width] = [`span ${PAGE_FAULTS.includes(fault) ? fault : "network"}`, x(to) - x(from)];
+      const title = `${fault}, from ${seconds(from)} to ${seconds(to)}`;
+      tracks[lane].append(make("div", { className, title, style: `left: ${x(from)}%; width: ${width}%` }, width > 3 && fault));
     }
     const lines = marks.map(([lane, time, , text]) => `${seconds(time)}  ${lanes[lane]}  ${text}`);
     const drawn = marks.map(([lane, time, kind], at) => {
@@ -104,7 +107,7 @@
     const times = [0, 0.2, 0.4, 0.6, 0.8].map((part) => part * bend).concat(bend < end ? [bend, (bend + end) / 2] : []);
     const axis = make("div", { className: "lane axis" }, times.map((time) => make("small", { style: `left: ${x(time)}%` }, seconds(Number(time.toPrecision(3))))));
     const onkeydown = (/** @type {KeyboardEvent} */ { key }) => choose(chosen + Number(key === "ArrowRight") - Number(key === "ArrowLeft"));
-    const kinds = { action: "action", effect: "a fault's effect", connection: "connection", error: "error", differ: "states seen to differ", agree: "states seen to agree", calm: "calm" };
+    const kinds = { action: "action", effect: "a fault's effect", connection: "connection", error: "error", differ: "states seen to differ", agree: "states seen to agree", calm: "the calm, shaded" };
     return [
       make("div", { className: "timeline", tabIndex: 0, role: "group", ariaLabel: "Timeline", onkeydown }, lanes.map((name, lane) => [make("span", {}, name), tracks[lane]]), make("div", {}), axis),
       make("div", { className: "legend" }, Object.entries(kinds).filter(([kind]) => marks.some((mark) => mark[2] === kind)).map(([className, name]) => make("small", { className }, name))),

@@ -49,7 +49,7 @@ pub(crate) fn cell_line(cell: &CellResult) -> String {
     if let Some(agreed) = cell.agreed_ms.filter(|_| cell.verdict == Verdict::Pass) {
         let _ = write!(line, ", agreed after {:.1} s of app time", agreed as f64 / 1000.0);
     }
-    for reason in excerpt(&cell.reason, 4000).lines().filter(|_| cell.verdict != Verdict::Pass) {
+    for reason in excerpt(&cell.reason, 10_000).lines().filter(|_| cell.verdict != Verdict::Pass) {
         let _ = write!(line, "\n{:14}{}", "", one_line(reason));
     }
     for note in &cell.notes {

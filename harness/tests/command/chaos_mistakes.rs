@@ -13,6 +13,10 @@ const CHAOS: &str = "chaos --steps 8 --no-shrink";
     format!("\u{feff}const naïve = '😀'; {HOOKS}").replace('\n', "\r\n")
 )]
 #[case::default_export(CONFIG.into(), HOOKS.replace("export ", "") + "export default { act, state };")]
+#[case::one_declaration(
+    CONFIG.into(),
+    "let until = 0, check = 'no hook'; function log() { throw 1; }\nexport const act = () => { until = Date.now() + 1000; }, state = () => Date.now() < until;".into()
+)]
 fn a_sound_app_passes(#[case] config: String, #[case] hooks: String) {
     let place = Place::with_app();
     place.write("crosswire.toml", config);

@@ -60,7 +60,7 @@ fn a_read_only_cache_serves_what_it_has() {
 #[rstest]
 #[case::stdout("yes flood", 1, "which is not an event")]
 #[case::one_endless_line("tr -d '\\n' </dev/zero", 1, "a line of over 4 MiB")]
-#[case::stderr(r#"yes "$(printf %3000s)" | head -c 40000000 >&2; echo last words >&2"#, 3, "last words")]
+#[case::stderr(r#"yes "$(printf %3000s)" | head -c 35000000 >&2; printf "\nlast words" >&2"#, 3, "last words")]
 fn a_member_that_floods(#[case] script: &str, #[case] code: i32, #[case] message: &str) {
     let place = Place::new();
     place.write("flood.sh", script);

@@ -108,7 +108,7 @@ fn the_report_shows_a_failure_from_the_grid_down() {
     let place = Place::with_app();
     place.write(
         "hooks.js",
-        "let n = 0;\nexport const act = ({ step }) => void (n += step), state = () => ({ '<i>': n });",
+        "export const act = ({ step }) => void (localStorage.n = step), state = () => ({ '<i>': localStorage.n });",
     );
     place.run("chaos --steps 30").expect(1, &["fails in 1 step"]);
     let script = "all('.cell.fail')[0].click();

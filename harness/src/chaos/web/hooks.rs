@@ -34,6 +34,7 @@ pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
     let mut text = read_text(file, SIZE_LIMIT)?.replace("\r\n", "\n");
     let name = file.file_name().unwrap_or_default().display();
     let mut exports = BTreeMap::<String, String>::new();
+    let mut relaxed = text.clone();
     loop {
         let fields: String =
             exports
@@ -46,11 +47,22 @@ pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
                     }
                 })
                 .collect();
-        let loader =
-            format!("(async function (crosswireDone) {{ \"use strict\";\n{text}\n;crosswireDone({{ {fields} }}); }})");
-        let params = json!({ "expression": loader, "sourceURL": "", "persistScript": false });
-        let reply = page.session.call_untyped("Runtime.compileScript", params).await?;
-        let Some(details) = reply.get("exceptionDetails") else {
+        let loader = as_function(&text, &fields);
+        let Some(details) = &syntax_error(page, &loader).await? else {
+            // `export const a = …, check = …` exports `check` too. Such a name clashes with a later `var` of
+            // itself, and stops doing so once the exported declarations are `var`s.
+            let known = exports.len();
+            for hook in NAMES.into_iter().filter(|hook| relaxed != text && text.contains(hook)) {
+                let clashes =
+                    async |text: &str| syntax_error(page, &as_function(&format!("{text}\n;var {hook};"), "")).await;
+                if !exports.contains_key(hook) && clashes(&text).await?.is_some() && clashes(&relaxed).await?.is_none()
+                {
+                    exports.insert(hook.into(), hook.into());
+                }
+            }
+            if exports.len() > known {
+                continue;
+            }
             for required in ["act", "state"].into_iter().filter(|_| !exports.contains_key("default")) {
                 let found: Vec<_> = exports.keys().collect();
                 ensure!(
@@ -81,8 +93,24 @@ pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
         let (length, replacement, found) =
             read_export(rest).with_context(|| format!("{place}: write this as `export function name`"))?;
         exports.extend(found);
-        text.replace_range(at..at + "export".len() + length, &replacement);
+        let keyword = ["const", "let"].into_iter().find(|keyword| rest.trim_start().starts_with(keyword));
+        if let Some(keyword) = keyword {
+            let start = text.len() - rest.trim_start().len();
+            relaxed.replace_range(start..start + keyword.len(), &"var  "[..keyword.len()]);
+        }
+        for text in [&mut text, &mut relaxed] {
+            text.replace_range(at..at + "export".len() + length, &replacement);
+        }
     }
+}
+
+fn as_function(text: &str, fields: &str) -> String {
+    format!("(async function (crosswireDone) {{ \"use strict\";\n{text}\n;crosswireDone({{ {fields} }}); }})")
+}
+
+async fn syntax_error(page: &Page, script: &str) -> Result<Option<serde_json::Value>> {
+    let params = json!({ "expression": script, "sourceURL": "", "persistScript": false });
+    Ok(page.session.call_untyped("Runtime.compileScript", params).await?.get("exceptionDetails").cloned())
 }
 
 /// The hook that `exported` is probably a misspelling of. A `check` that is never called would pass anything.

@@ -39,10 +39,12 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     }
     let mut labs = BTreeMap::<_, Vec<_>>::new();
     for (network, case, pair) in selection.matrix.sharing.share(all)? {
-        labs.entry((network, is_clocked(&case), pair[0].name.clone())).or_default().push((case, pair));
+        labs.entry((network, !is_clocked(&case), engines.iter().position(|(_, engine)| *engine == pair[0])))
+            .or_default()
+            .push((case, pair));
     }
 
-    let launch = |((network, clocked, offerer), cells): ((Network, bool, String), Vec<(String, [Engine; 2])>)| {
+    let launch = |((network, ..), cells): ((Network, bool, _), Vec<(String, [Engine; 2])>)| {
         let part = |(case, [from, to]): &(String, [Engine; 2])| {
             let flags =
                 ["--network", &network.to_string(), "--case", case, "--engines", &format!("{},{}", from.name, to.name)];
@@ -51,7 +53,7 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
             selection.cell(cell_name(network, case, [from, to]), from.is_browser() || to.is_browser(), place, &flags)
         };
         let parts: Vec<_> = cells.iter().map(part).collect();
-        let name = format!("lab-{network}-{offerer}-{}", if clocked { "clocked" } else { "real-time" });
+        let name = format!("lab-of-{}", parts[0].name);
         selection.with_job(
             Launch { name, parts: parts.clone(), ..parts[0].clone() },
             super::Job::Channels(Job { network, cells }),

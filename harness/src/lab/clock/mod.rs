@@ -55,7 +55,7 @@ impl Lab {
             let shared = SharedClock::start(self, date)?;
             let _ = self.clock().shared.set(shared.clone());
             self.journal().follow(move || shared.now());
-            self.note("clock", format!("shared clock, from {}", humantime::format_rfc3339_seconds(date)));
+            self.journal().detail("clock", format!("shared clock, from {}", humantime::format_rfc3339_seconds(date)));
         }
         Ok(())
     }

@@ -82,6 +82,9 @@ fn furnish(scratch: &Path) -> Result<()> {
         attach("tmpfs", Path::new("/dev/shm"), plain)?;
     }
     attach("tmpfs", scratch, plain)?;
+    // The machine's name server is out of reach, and a lookup would sit out glibc's own time-outs.
+    // With no server listed, it is refused at once. A machine may also have no such file.
+    let _ = mount(Some("/dev/null"), "/etc/resolv.conf", None::<&str>, MsFlags::MS_BIND, None::<&str>);
     keep_privileges().context("can't pass the lab's capabilities on")
 }
 

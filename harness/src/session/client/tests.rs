@@ -1,3 +1,5 @@
+//! The state machine, with no socket and no clock.
+
 use clap::Parser;
 
 use super::*;
