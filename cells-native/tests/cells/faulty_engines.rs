@@ -52,8 +52,18 @@ fn fails(#[case] case: &str, #[case] fault: Fault, #[case] reason: &str) {
 }
 
 #[rstest]
-#[case::logs_on_stdout("2ilistening", Verdict::Fail, "answerer-faulty printed \"listening\", which is not an event")]
+#[case::logs_on_stdout(
+    "2ilistening",
+    Verdict::Fail,
+    "Logs belong on stderr: see docs/engine-protocol.md\n    listening"
+)]
 #[case::leaves_out_a_field(r#"s/"kind":"answer",//"#, Verdict::Fail, "missing field `kind`")]
+#[case::misnames_a_payload(r#"s/"text":/"data":/"#, Verdict::Fail, "needs `text` or `base64`")]
+#[case::closes_a_channel_unopened(
+    r#"s/"event":"open"/"event":"closed"/"#,
+    Verdict::Fail,
+    "closed \"main\" before it opened"
+)]
 #[case::speaks_another_version(r#"s/"protocol":1/"protocol":2/"#, Verdict::Error, "speaks version 2")]
 #[case::lacks_a_capability(r#"s/"negotiated",//"#, Verdict::Unsupported, "lacks \"negotiated\"")]
 fn an_adapter_that(#[case] events: &'static str, #[case] verdict: Verdict, #[case] reason: &str) {

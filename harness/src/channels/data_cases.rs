@@ -90,6 +90,9 @@ impl Pair<'_> {
         {
             let payload = message(size, size, binary);
             self.errors_expected = size > limit;
+            if size > limit {
+                self.lab.note("sizes", format!("{size} bytes is past the limit of {limit}, so an `error` will do"));
+            }
             self.send(side, MAIN, payload.clone()).await;
             if size > limit {
                 let what = format!(

@@ -119,7 +119,13 @@ impl Pool {
             self.troupe.process(member).last_words()
         );
         let Some(Event::Hello { protocol, version, capabilities }) = self.troupe.events(member).first().cloned() else {
-            anyhow::bail!("{} did not greet. {hint}\n{}", engine.name, self.troupe.obituary(member))
+            ensure!(
+                self.troupe.events(member).is_empty(),
+                "{} did not greet: {}. {hint}",
+                engine.name,
+                self.troupe.recent(member)
+            );
+            anyhow::bail!("{}", self.troupe.obituary(member))
         };
         let reason = format!(
             "{} speaks version {protocol} of the engine protocol, and this Crosswire speaks {PROTOCOL_VERSION}",

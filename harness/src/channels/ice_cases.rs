@@ -138,6 +138,7 @@ impl Pair<'_> {
             );
         }
         ensure!(wire.filtered() > 0, Verdict::Inconclusive.because("the pulled cable stopped no packet"));
+        self.lab.note("network", format!("effect: {} frames were stopped", wire.filtered()));
         Ok(())
     }
 

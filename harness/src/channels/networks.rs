@@ -144,7 +144,17 @@ impl Ground {
         let (counts, after) =
             (self.wire.as_ref().map(Wire::counts).unwrap_or_default(), self.firewall_count(lab).await?);
         let hit = before.zip(after).map(|(before, after)| after - before);
-        lab.note("network", format!("effect: the wire's {counts:?}; packets that the firewall acted on: {hit:?}"));
+        if let Some(hit) = hit {
+            lab.note("network", format!("effect: the NAT or firewall acted on {hit} packets"));
+        } else if self.network == Network::Lossy {
+            lab.note(
+                "network",
+                format!(
+                    "effect: of {} frames, {} were dropped and {} delayed",
+                    counts.seen, counts.dropped, counts.delayed
+                ),
+            );
+        }
         let did_bite = hit != Some(0) && (self.network != Network::Lossy || counts.dropped > 0 && counts.delayed > 0);
         ensure!(
             did_bite,

@@ -175,7 +175,10 @@ impl<'a> Pair<'a> {
         match () {
             () if !both(|end| end.signaling.described) => "signaling",
             () if !both(|end| ["connected", "completed"].contains(&end.ice.as_str()) || end.is_connected()) => "ICE",
-            () if !both(End::is_connected) => "DTLS",
+            () if self.ends.iter().any(|end| end.states.last().is_some_and(|state| state == "failed")) => "DTLS",
+            () if both(|end| !end.is_connected()) => "DTLS",
+            // Some stacks say `connected` only once SCTP is up.
+            () if !both(End::is_connected) => "DTLS or SCTP",
             () if !both(|end| !end.open.is_empty()) => "SCTP",
             () => "data",
         }
@@ -194,8 +197,9 @@ impl<'a> Pair<'a> {
                 open.len()
             )
         };
+        let clock = if self.lab.clock().is_shared() { ". The wait was on the shared clock" } else { "" };
         fail!(
-            "stopped at {}: waited {} s for {what}; {}; {}",
+            "stopped at {}: waited {} s for {what}; {}; {}{clock}",
             self.layer(),
             PATIENCE.as_secs(),
             describe(OFFERER),
@@ -204,10 +208,16 @@ impl<'a> Pair<'a> {
     }
 
     pub async fn until_open(&mut self, label: &str) -> Result<()> {
-        self.until(&format!("channel {label:?} to open at both ends"), |ends| {
-            ends.iter().all(|end| end.open.contains_key(label))
-        })
-        .await
+        let has_closed = |end: &End| end.closed.iter().any(|closed| closed == label);
+        let is_over =
+            |ends: &[End; 2]| ends.iter().all(|end| end.open.contains_key(label)) || ends.iter().any(has_closed);
+        self.until(&format!("channel {label:?} to open at both ends"), is_over).await?;
+        match self.ends.iter().position(has_closed) {
+            Some(side) => {
+                fail!("stopped at {}: {} closed {label:?} before it opened at both ends", self.layer(), self.name(side))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Waits for the next message that `side` gets on `label`, which must be `expected`.

@@ -66,8 +66,10 @@ impl Signaling {
             self.gathered = true;
             return;
         };
+        // Some stacks both trickle a candidate and list it in the description.
+        let is_repeated = self.queue.iter().any(|queued| queued.candidate == candidate.candidate);
         self.candidates.push(candidate.clone());
-        if !self.admits(&candidate) {
+        if is_repeated || !self.admits(&candidate) {
             return;
         }
         if self.obfuscate && candidate.candidate.contains(" typ host") {

@@ -12,7 +12,7 @@ use crate::lab::{Attachment, Lab, Scratch};
 use crate::tools::Tool;
 
 /// What a renderer wants, by experience. Docker's default is 64 MB.
-const ENOUGH_SHARED_MEMORY: u64 = 512 << 20;
+const ENOUGH_SHARED_MEMORY: u128 = 512 << 20;
 
 /// The checks that run in a lab.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ fn shared_memory() -> Result<String> {
     let Ok(space) = nix::sys::statvfs::statvfs("/dev/shm") else {
         return Ok("there is none, and none is needed".into());
     };
-    let free = space.blocks_available() as u64 * space.fragment_size() as u64;
+    let free = u128::from(space.blocks_available()) * u128::from(space.fragment_size());
     let remark = if free < ENOUGH_SHARED_MEMORY {
         ", which is little; labs mount their own, and portable mode uses TMPDIR"
     } else {

@@ -84,7 +84,7 @@ macro_rules! fail {
 
 /// Returns with the verdict `fail` unless the promise holds.
 macro_rules! require {
-    ($promise:expr, $($reason:tt)*) => { if !$promise { $crate::journal::fail!($($reason)*) } };
+    ($promise:expr, $($reason:tt)*) => {{ let holds: bool = $promise; if !holds { $crate::journal::fail!($($reason)*) } }};
 }
 
 pub(crate) use {fail, require};

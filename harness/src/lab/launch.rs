@@ -121,7 +121,11 @@ impl Launch {
                 .ok()
                 .and_then(|text| serde_json::from_slice(&text).ok());
             match own {
-                Some(own) => part.label(own),
+                Some(own) => {
+                    let result = part.label(own);
+                    let _ = part.store(&Folder::reopen(&part.evidence()), &result);
+                    result
+                }
                 None if whole.verdict == Verdict::Pass => part.label(unproved("the cell left no result".into())),
                 None => CellResult { journal: whole.journal.clone(), wall_ms: 0, ..part.label(whole.clone()) },
             }

@@ -57,6 +57,7 @@ struct Shared {
     vital: Mutex<Option<Verdict>>,
     /// From here on its id may be another process's.
     reaped: AtomicBool,
+    silenced: AtomicBool,
 }
 
 impl Lab {
@@ -168,7 +169,7 @@ impl Spawn {
             shared.reaped.store(true, Ordering::Relaxed);
             // A daemon that it forked may keep the pipes open for good.
             let _ = tokio::time::timeout(Duration::from_millis(500), futures_util::future::join_all(readers)).await;
-            if !quiet {
+            if !quiet && !shared.silenced.load(Ordering::Relaxed) {
                 lab.note(&name, format!("ended with {status}"));
             }
             if let Some(verdict) = *shared.vital.lock().expect("no holder panics") {
@@ -199,6 +200,7 @@ impl Output {
             bytes.clear();
             (self.on_line)(&line);
             match self.quiet {
+                _ if self.shared.silenced.load(Ordering::Relaxed) => {}
                 true => self.lab.journal().detail(&self.name, excerpt(&line, 4000)),
                 false => self.lab.note(&self.name, excerpt(&line, 4000)),
             }
@@ -220,7 +222,7 @@ impl Shared {
     fn last_words(&self) -> String {
         let tail = self.tail.lock().expect("no holder panics");
         let lines: String = tail.iter().map(|line| format!("\n    {}", one_line(line))).collect();
-        if lines.is_empty() { lines } else { format!("; its last output:{lines}") }
+        if lines.is_empty() { lines } else { format!("; its log ends:{lines}") }
     }
 }
 
@@ -268,6 +270,11 @@ impl Process {
     pub async fn tell(&mut self, line: &str) -> Result<()> {
         let stdin = self.stdin.as_mut().with_context(|| format!("{} has no stdin", self.name))?;
         stdin.write_all(format!("{line}\n").as_bytes()).await.with_context(|| format!("{} closed its stdin", self.name))
+    }
+
+    /// Keeps whatever it still does out of the evidence, which by now may be another cell's.
+    pub(super) fn silence(&self) {
+        self.shared.silenced.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn close_stdin(&mut self) {

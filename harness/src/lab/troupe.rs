@@ -23,6 +23,9 @@ enum News {
     Exit(ExitStatus),
 }
 
+/// News, and whose it is.
+type Letter = (usize, News);
+
 struct Member<E> {
     process: Process,
     events: Vec<E>,
@@ -38,7 +41,7 @@ pub(crate) struct Troupe<E> {
     /// The page that describes the contract.
     manual: &'static str,
     members: Vec<Member<E>>,
-    news: (mpsc::Sender<(usize, News)>, mpsc::Receiver<(usize, News)>),
+    news: (mpsc::Sender<Letter>, mpsc::Receiver<Letter>),
 }
 
 impl Lab {
@@ -122,6 +125,7 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
     /// Ends it, and ignores what it still says.
     pub fn retire(&mut self, member: usize) {
         self.members[member].retired = true;
+        self.process(member).silence();
         self.dismiss(member);
         self.process(member).signal(super::Signal::SIGTERM);
     }
@@ -176,12 +180,13 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
             Ok(event) => member.events.push(event),
             Err(error) => {
                 let cause = match line.trim_start().chars().next() {
+                    Some('{') if error.to_string().contains("enum Payload") => "A message needs `text` or `base64`",
                     Some('{') if error.is_data() => "Check its fields",
                     Some('{') => "Print each event as JSON, whole and on one line",
                     _ => "Logs belong on stderr",
                 };
                 fail!(
-                    "{name} printed {:?}, which is not an event ({error}). {cause}: see {manual}",
+                    "{name} printed a line which is not an event ({error}). {cause}: see {manual}\n    {}",
                     excerpt(&line, 200)
                 )
             }
@@ -211,7 +216,7 @@ pub(crate) fn recent(name: &str, events: &[impl Serialize]) -> String {
         .iter()
         .map(|event| excerpt(&serde_json::to_string(event).unwrap_or_default(), 1000));
     if events.is_empty() {
-        format!("{name} printed nothing")
+        format!("{name} printed no event")
     } else {
         format!("{name} last printed {}", last.collect::<Vec<_>>().join(" "))
     }

@@ -93,7 +93,8 @@ impl Results {
     /// The last line of a run: how many cells had each verdict.
     fn totals(&self) -> String {
         let counts = grid::count(&self.cells).into_iter().map(|(verdict, count)| format!("{count} {verdict}"));
-        format!("{} cells: {}; {} leaks", self.cells.len(), Vec::from_iter(counts).join(", "), self.leaks.len())
+        let cells = if self.cells.len() == 1 { "cell" } else { "cells" };
+        format!("{} {cells}: {}; {} leaks", self.cells.len(), Vec::from_iter(counts).join(", "), self.leaks.len())
     }
 }
 

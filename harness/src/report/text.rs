@@ -77,7 +77,7 @@ impl Results {
         if let Some(version) = self.tools.get(Tool::Chromium.name()) {
             let origin = self.tools.get("chromium-origin");
             let remark = origin
-                .map(|origin| format!(" from {}, not the pinned Chrome for Testing {pinned}", one_line(origin)))
+                .map(|origin| format!(" from {}, not the pinned build (Chrome for Testing {pinned})", one_line(origin)))
                 .unwrap_or_default();
             let _ = writeln!(text, "browser: Chromium {}{remark}", one_line(version));
         }

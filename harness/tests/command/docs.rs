@@ -31,9 +31,8 @@ fn the_commands_run(#[values(0, 1, 2, 3)] share: usize) {
                 && !arguments.contains("--partition");
             let outcome =
                 place.run(&format!("{arguments}{}", if is_batch { " --partition slice:1/100000" } else { "" }));
-            let is_explained = ["1 cells: 1 known-failure", "1 cells: 1 unsupported"]
-                .iter()
-                .any(|ending| outcome.said.contains(ending));
+            let is_explained =
+                ["1 cell: 1 known-failure", "1 cell: 1 unsupported"].iter().any(|ending| outcome.said.contains(ending));
             assert!(
                 outcome.code == 0 || is_explained,
                 "{}: `{line}` exited with {}:\n{}",

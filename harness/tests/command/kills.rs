@@ -57,6 +57,38 @@ fn nothing_outlives(
     place.run("audit").expect(0, &["0 leaks"]);
 }
 
+/// Another user could drive a browser through a socket that listens on the machine's own network, or its profile.
+#[rstest]
+fn no_other_user_has_a_way_to_the_browser(#[values("", "portable")] mode: &str) {
+    let place = Place::with_app();
+    place.write(
+        "crosswire.toml",
+        crate::CONFIG.replace("8080", &(34_000 + std::process::id() % 700).to_string()).replace("2s", "1h"),
+    );
+    let mut command = place.command("chaos --steps 1 --real-time");
+    let mut run = command.env("CROSSWIRE_LAB", mode).stdout(Stdio::null()).spawn().unwrap();
+    let journal = place.path().join("work/crosswire-out/random-seed-1/journal.txt");
+    assert!(eventually(Duration::from_secs(900), || std::fs::read_to_string(&journal)
+        .is_ok_and(|text| text.contains("calm"))));
+
+    let tables = ["tcp", "tcp6"]
+        .map(|table| std::fs::read_to_string(format!("/proc/self/net/{table}")).unwrap_or_default())
+        .concat();
+    let rows = tables.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+    let listeners: Vec<_> = rows.filter(|row| row[3] == "0A").map(|row| format!("socket:[{}]", row[9])).collect();
+    let browsers: Vec<_> =
+        processes(&place).into_iter().filter(|(_, command)| command.contains("--user-data-dir")).collect();
+    let descriptors =
+        browsers.iter().flat_map(|(id, _)| std::fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten());
+    let held: Vec<_> =
+        descriptors.filter_map(|entry| Some(entry.path().read_link().ok()?.to_str()?.to_owned())).collect();
+    let profiles = place.path().join(format!("crosswire-{}", nix::unistd::geteuid())).metadata().unwrap();
+    kill(Pid::from_raw(run.id() as i32), Signal::SIGTERM).unwrap();
+    run.wait().unwrap();
+    assert!(held.iter().any(|held| held.starts_with("socket:")) && !held.iter().any(|held| listeners.contains(held)));
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&profiles) & 0o077, 0);
+}
+
 #[test]
 fn ctrl_c_keeps_the_results_so_far() {
     let place = Place::with_app();

@@ -26,7 +26,7 @@ const VICTIMS: [(&str, &str); 6] = [
 ];
 
 /// The id and command line of each live process below this one.
-fn descendants() -> Vec<(i32, String)> {
+pub(super) fn descendants() -> Vec<(i32, String)> {
     let system = list(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
     let below = system.processes().values().filter(|process| {
         process.status() != ProcessStatus::Zombie

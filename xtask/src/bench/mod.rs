@@ -2,6 +2,7 @@
 
 mod chaos;
 mod kills;
+mod scale;
 mod suites;
 
 use std::path::PathBuf;
@@ -16,12 +17,13 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 6] = [
+const BENCHMARKS: [Measurement; 7] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
+    ("scale", scale::run),
     ("interop", suites::interop),
 ];
 
@@ -158,7 +160,11 @@ fn under_load<T>(work: impl FnOnce() -> T) -> T {
     let done = std::sync::atomic::AtomicBool::new(false);
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
-            scope.spawn(|| while !done.load(std::sync::atomic::Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !done.load(std::sync::atomic::Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let outcome = work();
         done.store(true, std::sync::atomic::Ordering::Relaxed);

@@ -1,7 +1,6 @@
 //! libopus, through its translation to Rust. The safe wrappers need a C build or fix the grouping.
 
 use anyhow::{Result, ensure};
-use unsafe_libopus as opus;
 
 use crate::audio::contract::{FRAME_SAMPLES, SAMPLE_RATE};
 use crate::audio::wav::Pcm;
@@ -15,16 +14,16 @@ pub(super) fn encode(pcm: &Pcm) -> Result<Vec<Vec<u8>>> {
     // SAFETY: the encoder is checked before use and destroyed once. Each call gets a whole frame,
     // and the true length of its output buffer.
     unsafe {
-        let encoder = opus::opus_encoder_create(
+        let encoder = unsafe_libopus::opus_encoder_create(
             SAMPLE_RATE as i32,
             pcm.channels as i32,
-            opus::OPUS_APPLICATION_AUDIO,
+            unsafe_libopus::OPUS_APPLICATION_AUDIO,
             &mut status,
         );
         ensure!(!encoder.is_null(), "can't make an Opus encoder: error {status}");
         let encode = |frame: &[i16]| {
             let mut packet = vec![0; LARGEST_PACKET];
-            let length = opus::opus_encode(
+            let length = unsafe_libopus::opus_encode(
                 encoder,
                 frame.as_ptr(),
                 FRAME_SAMPLES as i32,
@@ -36,7 +35,7 @@ pub(super) fn encode(pcm: &Pcm) -> Result<Vec<Vec<u8>>> {
             Ok(packet)
         };
         let packets = pcm.samples.chunks_exact(FRAME_SAMPLES * pcm.channels).map(encode).collect();
-        opus::opus_encoder_destroy(encoder);
+        unsafe_libopus::opus_encoder_destroy(encoder);
         packets
     }
 }
@@ -46,11 +45,11 @@ pub(super) fn decode(packets: &[&[u8]], channels: usize) -> Result<(Pcm, u32)> {
     let (mut status, mut errors, mut samples) = (0, 0, Vec::new());
     // SAFETY: as above. Creation fails for more than two channels, and `frame` has room for two.
     unsafe {
-        let decoder = opus::opus_decoder_create(SAMPLE_RATE as i32, channels as i32, &mut status);
+        let decoder = unsafe_libopus::opus_decoder_create(SAMPLE_RATE as i32, channels as i32, &mut status);
         ensure!(!decoder.is_null(), "can't make an Opus decoder: error {status}");
         let mut frame = vec![0; LONGEST_FRAME * 2];
         for packet in packets {
-            match opus::opus_decode(
+            match unsafe_libopus::opus_decode(
                 decoder,
                 packet.as_ptr(),
                 packet.len() as i32,
@@ -62,7 +61,7 @@ pub(super) fn decode(packets: &[&[u8]], channels: usize) -> Result<(Pcm, u32)> {
                 _ => errors += 1,
             }
         }
-        opus::opus_decoder_destroy(decoder);
+        unsafe_libopus::opus_decoder_destroy(decoder);
     }
     Ok((Pcm { sample_rate: SAMPLE_RATE as u32, channels, samples }, errors))
 }

@@ -25,7 +25,7 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
         let pairs = peers.iter().flat_map(|publisher| peers.iter().map(move |listener| (publisher, listener)));
         for ((from, publisher), (to, listener)) in pairs.filter(|(from, to)| audio::has_publisher(case) || from == to) {
             let (name, ends) = (format!("audio-{case}-{from}-to-{to}"), [publisher.clone(), listener.clone()]);
-            let flags = ["--case", case, "--engines", &format!("{from},{to}")];
+            let flags = ["--case", case, "--engines", &super::both(from, to)];
             let cell = selection.cell(
                 name.clone(),
                 ends.contains(&Peer::Chromium),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Selection, choose};
+use super::{Selection, both, choose};
 use crate::channels::{Bench, CASES, Engine, Network, cell_name, is_clocked};
 use crate::config::{KnownFailure, Member};
 use crate::lab::Lab;
@@ -16,8 +16,11 @@ use crate::lab::launch::Launch;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     network: Network,
-    cells: Vec<(String, [Engine; 2])>,
+    cells: Vec<Cell>,
 }
+
+/// A case, and its offerer and answerer.
+type Cell = (String, [Engine; 2]);
 
 pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     let built_in = Engine::BUILT_IN.map(|name| (name, Engine::built_in(name)));
@@ -44,10 +47,9 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
             .push((case, pair));
     }
 
-    let launch = |((network, ..), cells): ((Network, bool, _), Vec<(String, [Engine; 2])>)| {
-        let part = |(case, [from, to]): &(String, [Engine; 2])| {
-            let flags =
-                ["--network", &network.to_string(), "--case", case, "--engines", &format!("{},{}", from.name, to.name)];
+    let launch = |((network, ..), cells): ((Network, bool, _), Vec<Cell>)| {
+        let part = |(case, [from, to]): &Cell| {
+            let flags = ["--network", &network.to_string(), "--case", case, "--engines", &both(&from.name, &to.name)];
             let title = format!("{network}: offerers down, answerers across");
             let place = [title.as_str(), &from.name, &to.name];
             selection.cell(cell_name(network, case, [from, to]), from.is_browser() || to.is_browser(), place, &flags)

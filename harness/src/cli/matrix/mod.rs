@@ -157,6 +157,11 @@ impl Selection {
     }
 }
 
+/// The value of `--engines` that has these two.
+fn both(first: &str, second: &str) -> String {
+    if first == second { first.into() } else { format!("{first},{second}") }
+}
+
 /// Those of `known` that `wanted` names, in their own order.
 fn choose<'a>(kind: &str, wanted: &[String], known: &[&'a str], defaults: &[&'a str]) -> Result<Vec<&'a str>> {
     let means = |name: &String, known: &str| [known, "all"].iter().any(|word| word.eq_ignore_ascii_case(name.trim()));

@@ -184,14 +184,14 @@ impl Pairs {
                 out.emit(Event::PcState { peer: peer.clone(), state });
             }
             engine::Event::Open { label, settings, .. }
-                if LABELS.contains(&label.as_str()) && settings == Some(settings_of(&label)) =>
+                if LABELS.contains(&label.as_str())
+                    && settings == Some(settings_of(&label))
+                    && pair.open.insert(label.clone()) =>
             {
-                if pair.open.insert(label.clone()) {
-                    out.emit(Event::ChannelOpen { peer: peer.clone(), label });
-                    if pair.is_up() {
-                        out.command(Command::Path { pc: pair.pc });
-                        self.on_pair_up(peer, out);
-                    }
+                out.emit(Event::ChannelOpen { peer: peer.clone(), label });
+                if pair.is_up() {
+                    out.command(Command::Path { pc: pair.pc });
+                    self.on_pair_up(peer, out);
                 }
             }
             engine::Event::Open { label, settings, .. } => {
