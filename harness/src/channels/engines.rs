@@ -66,36 +66,43 @@ pub(super) struct Running {
     version: String,
 }
 
-/// Keeps one engine on each side's host, so that cells need not wait for it to start.
+/// Keeps engines running on each side's host, so that cells need not wait for them to start.
 pub(super) struct Pool {
     pub troupe: Troupe<Event>,
-    sides: [Option<Running>; 2],
+    sides: [Vec<Running>; 2],
 }
 
 impl Pool {
     pub fn new(lab: &Lab) -> Self {
-        Self { troupe: Troupe::new(lab, "docs/engine-protocol.md"), sides: [None, None] }
+        Self { troupe: Troupe::new(lab, "docs/engine-protocol.md"), sides: Default::default() }
     }
 
     /// Has `engines` run on `hosts`, one on each.
     pub async fn provide(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<Vec<Running>> {
         let mut started = Vec::new();
         for (side, (engine, host)) in engines.iter().zip(hosts).enumerate() {
-            let is_stale =
-                |running: &mut Running| running.engine != **engine || self.troupe.exit(running.member).is_some();
-            if let Some(stale) = self.sides[side].take_if(is_stale) {
+            // On the shared clock, an idle engine's timers would slow every later cell.
+            let is_stale = |running: &mut Running| {
+                self.troupe.exit(running.member).is_some() || running.engine != **engine && lab.clock().is_shared()
+            };
+            for stale in Vec::from_iter(self.sides[side].extract_if(.., is_stale)) {
                 self.troupe.retire(stale.member);
             }
-            if self.sides[side].is_none() {
+            if !self.sides[side].iter().any(|running| running.engine == **engine) {
                 let name = format!("{}-{}", ["offerer", "answerer"][side], engine.name);
                 started.push((side, self.troupe.add(lab.process(&name, engine.command(lab)?).on(host))?));
             }
         }
         for (side, member) in started {
             let greeted = self.greeting(engines[side], member).await;
-            self.sides[side] = Some(greeted.inspect_err(|_| self.troupe.retire(member))?);
+            self.sides[side].push(greeted.inspect_err(|_| self.troupe.retire(member))?);
         }
-        let running: Vec<_> = self.sides.iter().flatten().take(engines.len()).cloned().collect();
+        let chosen = self
+            .sides
+            .iter()
+            .zip(engines)
+            .flat_map(|(side, engine)| side.iter().find(|running| running.engine == **engine));
+        let running: Vec<_> = chosen.cloned().collect();
         lab.record(|result| {
             result.tools.extend(running.iter().map(|one| (one.engine.name.clone(), one.version.clone())))
         });
@@ -138,7 +145,7 @@ impl Pool {
     /// After a failure, an engine may be stuck. A browser's connections are independent, and it is slow to start.
     pub fn distrust(&mut self) {
         for side in &mut self.sides {
-            if let Some(running) = side.take_if(|running| !running.engine.is_browser()) {
+            for running in side.extract_if(.., |running| !running.engine.is_browser()) {
                 self.troupe.retire(running.member);
             }
         }

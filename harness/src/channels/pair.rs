@@ -166,6 +166,9 @@ impl<'a> Pair<'a> {
             }
             Event::Hello { .. } => {}
         }
+        if self.lab.is_portable() && self.ends[side].signaling.has_nothing_to_offer() {
+            self.lab.require_namespaces(&format!("{}, which gathers nothing on loopback,", self.name(side)))?;
+        }
         Ok(())
     }
 

@@ -121,6 +121,14 @@ impl Signaling {
         commands
     }
 
+    /// Whether gathering is over, and brought nothing that may be passed on.
+    pub fn has_nothing_to_offer(&self) -> bool {
+        let is_in = |sdp: &String| filter_candidates(sdp, |candidate| self.admits(candidate)).contains("a=candidate:");
+        self.gathered
+            && !self.candidates.iter().any(|candidate| self.admits(candidate))
+            && !self.descriptions.iter().any(is_in)
+    }
+
     pub fn has_begun_gathering(&self) -> bool {
         !self.descriptions.is_empty() && (self.gathered || !self.candidates.is_empty())
     }

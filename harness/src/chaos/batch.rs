@@ -43,7 +43,8 @@ impl Batch {
     pub fn launch(&self, name: &str, plan: &Plan) -> Result<Launch> {
         let job = serde_json::to_vec(&(&self.config.file, plan))?;
         let (name, out, real_time) = (name.into(), self.out.clone(), self.real_time.clone());
-        Ok(Launch { name, axis: "chaos".into(), out, real_time, ..Launch::of_command("chaos-cell", job) })
+        let clock_advice = ". If that service's timers don't matter, as a dev server's don't, give it `clock = false`";
+        Ok(Launch { name, axis: "chaos".into(), out, real_time, clock_advice, ..Launch::of_command("chaos-cell", job) })
     }
 
     pub fn check(&self, replay: &Replay) -> Result<()> {

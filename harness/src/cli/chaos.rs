@@ -131,9 +131,10 @@ impl Chaos {
             if let Some(story) = story.transpose().context("can't shrink")? {
                 cell.rerun = cell.shrunk_replay.as_deref().map(again);
                 println!(
-                    "\n{} fails in {} step(s):\n{story}     again: {}\n",
+                    "\n{} fails in {} step{}:\n{story}     again: {}\n",
                     cell.name,
                     story.steps.len(),
+                    if story.steps.len() == 1 { "" } else { "s" },
                     cell.rerun.as_deref().unwrap_or_default()
                 );
             }

@@ -20,7 +20,6 @@ enum Trial {
     Browser,
     Namespaces,
     Clock,
-    Cable,
 }
 
 /// Returns 1 if nothing can run. What only limits some cells is a warning.
@@ -28,7 +27,7 @@ pub(super) async fn run() -> Result<i32> {
     let browser = attempt(Trial::Browser).await;
     let code = i32::from(browser.is_err());
     say("browser", "FAILED", browser);
-    for (name, trial) in [("namespaces", Trial::Namespaces), ("clock", Trial::Clock), ("/dev/net/tun", Trial::Cable)] {
+    for (name, trial) in [("namespaces", Trial::Namespaces), ("clock", Trial::Clock)] {
         say(name, "warning", attempt(trial).await);
     }
     say("/dev/shm", "warning", shared_memory());
@@ -109,7 +108,9 @@ async fn try_out(lab: &Lab, trial: Trial) -> Result<String> {
         }
         Trial::Namespaces => {
             lab.require_namespaces("Running cells side by side, on networks of their own,")?;
-            lab.host().await.map(|_| "each cell gets a private lab".into())?
+            lab.attach(Attachment { wired: true, ..Attachment::default() })
+                .await
+                .map(|_| "each cell gets a private lab".into())?
         }
         Trial::Clock => {
             lab.require_namespaces("Without the shared clock, chaos runs on real time. It")?;
@@ -121,12 +122,6 @@ async fn try_out(lab: &Lab, trial: Trial) -> Result<String> {
             let minute = page.page.evaluate("new Promise((resolve) => setTimeout(resolve, 60_000))");
             lab.wait_for("a page's timer", Duration::from_secs(70), minute).await?;
             "Chromium follows the shared clock".into()
-        }
-        Trial::Cable => {
-            lab.require_namespaces("Losing and capturing packets")?;
-            lab.attach(Attachment { wired: true, ..Attachment::default() })
-                .await
-                .map(|_| "the matrix can lose and capture packets".into())?
         }
     })
 }

@@ -156,6 +156,7 @@ impl Runner {
                 reason,
                 ..CellResult::default()
             });
+            self.cells.last().iter().for_each(|cell| anstream::println!("{}", report::cell_line(cell)));
         }
     }
 

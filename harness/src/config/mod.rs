@@ -203,6 +203,9 @@ impl Config {
         toml::from_str(text).map_err(|error| {
             let hint = match error.message() {
                 "missing field `version`" => format!("start the file with `version = {FORMAT_VERSION}`"),
+                message if message.starts_with("invalid type: string") && message.ends_with("a sequence") => {
+                    r#"write a list, such as ["npm", "run", "dev"]"#.into()
+                }
                 message => suggestion(message).unwrap_or_default(),
             };
             anyhow::anyhow!("{}", format!("{error}{hint}").trim_end())

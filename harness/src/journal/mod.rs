@@ -40,6 +40,8 @@ struct Files {
     merged: File,
     members: HashMap<String, (File, usize)>,
     first_error: Option<anyhow::Error>,
+    /// The verdict is the merged journal's last line, whatever members still say.
+    closed: bool,
 }
 
 impl Journal {
@@ -107,6 +109,7 @@ impl Journal {
     /// Ends the journal with `last_line`. Fails if any line was lost.
     pub(crate) fn close(&self, last_line: &str) -> Result<()> {
         let Some(mut files) = self.files() else { return Ok(()) };
+        files.closed = true;
         let written = writeln!(files.merged, "{}", one_line(last_line));
         let error = files.first_error.take().map_or(written.map_err(Into::into), Err);
         error.with_context(|| format!("can't write to {}", files.folder.path().display()))
@@ -119,7 +122,13 @@ impl Journal {
 
 impl Files {
     fn create(folder: Folder) -> Result<Self> {
-        Ok(Self { merged: folder.append(JOURNAL_FILE)?, folder, members: HashMap::new(), first_error: None })
+        Ok(Self {
+            merged: folder.append(JOURNAL_FILE)?,
+            folder,
+            members: HashMap::new(),
+            first_error: None,
+            closed: false,
+        })
     }
 
     fn append(&mut self, who: &str, mut line: String, merge: bool) -> Result<()> {
@@ -136,7 +145,7 @@ impl Files {
             line = format!("{} logged over {} MiB; the rest is dropped\n", one_line(who), LOG_LIMIT >> 20);
         }
         log.write_all(line.as_bytes())?;
-        if merge {
+        if merge && !self.closed {
             self.merged.write_all(line.as_bytes())?;
         }
         Ok(())
@@ -175,6 +184,7 @@ mod tests {
         journal.note("A", "one\nPASS\u{1b}[2J");
         journal.detail("A", "only for A");
         journal.close("FAIL").unwrap();
+        journal.note("A", "too late");
 
         let merged = std::fs::read_to_string(dir.path().join(JOURNAL_FILE)).unwrap();
         let lines: Vec<_> = merged.lines().collect();

@@ -138,6 +138,9 @@ pub struct CellResult {
     pub round_trip_ms: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grid: Option<Place>,
+    /// Become notes if the cell goes wrong.
+    #[serde(skip)]
+    pub(crate) hints: Vec<String>,
     /// Ends the journal's last line.
     #[serde(skip)]
     pub(crate) closing: String,

@@ -10,7 +10,7 @@ use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scratch::{CELL_VARIABLE, SCRATCH_VARIABLE, Scratch};
 use super::{Lab, init, keeper, own_command};
-use crate::journal::{CellResult, Folder, JOURNAL_FILE, Journal, Place, Verdict, file_name};
+use crate::journal::{CellResult, Folder, JOURNAL_FILE, Journal, Place, Verdict, file_name, one_line};
 use crate::tools::Tool;
 
 pub(super) const BRIEFING_VARIABLE: &str = "CROSSWIRE_BRIEFING";
@@ -83,6 +83,8 @@ pub(crate) struct Launch {
     /// What [`Briefing::job`] reads there.
     pub job: Vec<u8>,
     pub real_time: Option<String>,
+    /// What the user can do about a process that is off the clock, as a sentence to append.
+    pub clock_advice: &'static str,
     /// The command that runs this cell again.
     pub rerun: Option<String>,
     pub grid: Option<Place>,
@@ -182,7 +184,14 @@ impl Launch {
                 Ending::Judged(result) => {
                     return Ok(CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result });
                 }
-                Ending::Stopped(Obstacle::NotOnTheClock(reason)) if real_time.is_none() => real_time = Some(reason),
+                Ending::Stopped(Obstacle::NotOnTheClock(reason)) if real_time.is_none() => {
+                    // Now, since the verdict may be minutes away.
+                    static SAID: Once = Once::new();
+                    SAID.call_once(|| {
+                        eprintln!("starting again on real time: {}{}", one_line(&reason), self.clock_advice)
+                    });
+                    real_time = Some(reason);
+                }
                 Ending::Stopped(Obstacle::Missing(tool)) if !provided.contains(&tool) => {
                     tokio::task::spawn_blocking(move || tool.provide()).await??;
                     provided.push(tool);
@@ -220,14 +229,31 @@ impl Launch {
             .stdin(Stdio::piped())
             .stdout(output.try_clone()?)
             .stderr(output);
-        let mut init = tokio::process::Command::from(init).spawn().context("can't start a lab")?;
-        let id = init.id().expect("not yet waited for");
-        let _lifeline = init.stdin.take();
-        let status = init.wait().await?;
+        let mut child = tokio::process::Command::from(init).spawn().context("can't start a lab")?;
+        let id = child.id().expect("not yet waited for");
+        let mut running = Running { lifeline: child.stdin.take(), child };
+        let status = running.child.wait().await?;
         if status.code().is_none() {
             keeper::end_all_kept_by(id);
         }
         Ok(status)
+    }
+}
+
+/// A lab's first process.
+struct Running {
+    child: tokio::process::Child,
+    lifeline: Option<tokio::process::ChildStdin>,
+}
+
+impl Drop for Running {
+    /// Waits for a lab that is cut short, or the audit that follows would take its last moments for a leak.
+    fn drop(&mut self) {
+        self.lifeline = None;
+        let began = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && began.elapsed() < Duration::from_secs(5) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 }
 
@@ -334,6 +360,9 @@ fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
     match outcome {
         Ok(()) => result.verdict = Verdict::Pass,
         Err(error) => (result.verdict, result.reason) = (Verdict::of(&error), format!("{error:#}")),
+    }
+    if !result.verdict.is_acceptable() {
+        result.notes.append(&mut result.hints);
     }
     let verdict = result.verdict.to_string().to_uppercase();
     let last_line = [verdict.as_str(), &result.reason, &result.closing];

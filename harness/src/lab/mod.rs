@@ -207,6 +207,14 @@ impl Lab {
         change(&mut self.0.result.lock().expect("no holder panics"))
     }
 
+    /// Keeps something that may explain a failure, to show beside it. The first few are enough.
+    pub(crate) fn hint(&self, hint: String) {
+        let hint = crate::journal::excerpt(&hint, 300);
+        self.record(|result| {
+            (result.hints.len() < 5 && !result.hints.contains(&hint)).then(|| result.hints.push(hint))
+        });
+    }
+
     /// Lets processes write to `folder` without changing it. Returns the path that they must use.
     pub(crate) fn disposable(&self, folder: &Path) -> Result<PathBuf> {
         let layer = self.folder("layer")?;

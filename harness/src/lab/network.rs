@@ -106,13 +106,14 @@ impl Lab {
         let (port, hardware, gateway) = (host.port(), hardware_address(number), subnet.address(1));
         let uplink = router.clone().unwrap_or_default();
 
-        let mut wire = None;
-        let mut outside = format!("link add name {port} type veth peer name eth0 netns {handle}\n");
-        if wired {
-            let ends = [host.run(|| namespaces::open_tap("eth0")), uplink.run(|| namespaces::open_tap(&port))];
-            let [near, far] = ends.map(|end| end.context("can't make a TAP device through /dev/net/tun"));
-            (wire, outside) = (Some(Wire::new(self, [near?, far?])?), String::new());
-        }
+        let mut outside = match wired {
+            // Nothing but the wire joins `near` to `far`.
+            true => format!(
+                "link add name near{number} type veth peer name eth0 netns {handle}\nlink add name far{number} type veth peer name {port}\n\
+                 link set near{number} addrgenmode none\nlink set far{number} addrgenmode none\nlink set near{number} up\nlink set far{number} up\n"
+            ),
+            false => format!("link add name {port} type veth peer name eth0 netns {handle}\n"),
+        };
         outside += &match &router {
             None => format!("link set {port} master lan up\n{}", subnet.neighbour(number, "lan")),
             Some(router) => {
@@ -139,8 +140,15 @@ impl Lab {
         );
         self.ip(&host, &(inside + "link show dev eth0\n")).await?;
         // The kernel would otherwise take up to a second to act on the new carrier.
-        self.ip(&uplink, &format!("link show dev {port}\nlink show\n")).await?;
-        Ok((host, wire))
+        let ends = ["near", "far"].map(|end| format!("{end}{number}"));
+        let shown: String = [&port]
+            .into_iter()
+            .chain(ends.iter().filter(|_| wired))
+            .map(|end| format!("link show dev {end}\n"))
+            .collect();
+        self.ip(&uplink, &(shown + "link show\n")).await?;
+        let open = |end: &String| uplink.run(|| namespaces::open_interface(end)).context("can't open a raw socket");
+        Ok((host, if wired { Some(Wire::new(self, [open(&ends[0])?, open(&ends[1])?])?) } else { None }))
     }
 
     /// Gives `host` a table with these nftables chains.

@@ -140,12 +140,12 @@ impl Spawn {
         unsafe { command.pre_exec(prepare) };
         let program = command.get_program().to_string_lossy().into_owned();
         let spawned = tokio::process::Command::from(command).spawn();
-        let mut child =
-            spawned.with_context(|| format!("can't start {name}: is `{program}` installed and executable?"))?;
+        let mut child = spawned.with_context(|| {
+            let hint = if program.contains(' ') { ", or should its words be strings of their own" } else { "" };
+            format!("can't start {name}: is `{program}` installed and executable{hint}?")
+        })?;
         let id = Pid::from_raw(child.id().expect("not yet waited for") as i32);
-        if !clocked {
-            lab.clock().exempt(id.as_raw());
-        }
+        lab.clock().introduce(id.as_raw(), &name, clocked);
 
         let shared = Arc::new(Shared { vital: Mutex::new(vital), ..Shared::default() });
         let (lines, stdout) = mpsc::channel(256);

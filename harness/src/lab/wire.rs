@@ -18,6 +18,9 @@ const CAPTURE_LIMIT: usize = 8 << 20;
 /// The header of a pcap file of Ethernet frames, as 32-bit words.
 const PCAP_HEADER: [u32; 6] = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, 1];
 
+/// What precedes each frame on the sockets.
+const OFFLOAD_HEADER: usize = 10;
+
 type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
 
 struct State {
@@ -53,7 +56,7 @@ impl State {
 }
 
 impl Wire {
-    /// Joins two TAP devices.
+    /// Joins two interfaces, through their raw sockets.
     pub(super) fn new(lab: &Lab, ends: [File; 2]) -> Result<Self> {
         let state = Arc::new(Mutex::new(State::new(0, Impairment::default())));
         // SAFETY: a `File` owns its descriptor, and keeps it open for as long as it lives.
@@ -100,10 +103,14 @@ impl Wire {
 }
 
 async fn pump(lab: Lab, state: Arc<Mutex<State>>, direction: usize, from: Arc<AsyncFd<File>>, to: Arc<AsyncFd<File>>) {
-    let mut buffer = vec![0; 1 << 16];
-    while let Ok(length) = from.async_io(Interest::READABLE, |mut tap| tap.read(&mut buffer)).await {
+    let mut buffer = vec![0; 1 << 17];
+    while let Ok(length) = from.async_io(Interest::READABLE, |mut end| end.read(&mut buffer)).await {
         lab.clock().stir();
-        let hold = state.lock().expect("no holder panics").admit(direction, &buffer[..length], lab.clock().now());
+        let hold = state.lock().expect("no holder panics").admit(
+            direction,
+            &buffer[OFFLOAD_HEADER..length],
+            lab.clock().now(),
+        );
         match hold {
             None => {}
             Some(Duration::ZERO) => _ = to.get_ref().write(&buffer[..length]),

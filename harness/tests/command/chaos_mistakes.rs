@@ -35,6 +35,7 @@ fn a_sound_app_passes(#[case] config: String, #[case] hooks: String) {
     "throw new Error('no such button');",
     "act() hook, or the hooks' own start, threw Error: no such button"
 )]
+#[case::reaches_for_a_variable("until = Date.now() + 1000;", "store.add();", "(hooks, line 2:")]
 #[case::never_returns("until = Date.now() + 1000;", "return new Promise(() => {});", "act() hook did not return")]
 #[case::never_yields("until = Date.now() + 1000;", "for (;;);", "act() hook")]
 #[case::undefined_state("return Date.now() < until;", "", "state() hook returned undefined")]
@@ -64,6 +65,7 @@ fn a_service_that(#[case] command: &str, #[case] message: &[&str]) {
 
 #[rstest]
 #[case::misspelt_key("settle", "setle", 2, &["crosswire.toml", "line 8", "did you mean `settle`?"])]
+#[case::string_for_a_list("static = \".\"", "command = \"npm start\"", 2, &["line 4", "write a list"])]
 #[case::missing_page("8080/", "8080/gone.html", 3, &["could not load http://localhost:8080/gone.html", "404"])]
 fn a_config_with_a(#[case] old: &str, #[case] new: &str, #[case] code: i32, #[case] message: &[&str]) {
     let place = Place::with_app();
@@ -75,9 +77,16 @@ fn a_config_with_a(#[case] old: &str, #[case] new: &str, #[case] code: i32, #[ca
 fn a_failure_leaves_its_evidence_and_the_command_to_repeat_it() {
     let place = Place::with_app();
     place.write("hooks.js", "let n = 0;\nexport const act = ({ step }) => console.log('acted', (n += step));\nexport const state = () => ({ n });\nexport const log = () => 'mine';");
-    place
-        .run(CHAOS)
-        .expect(1, &["at state.n, A has", "again: crosswire replay crosswire-out/random-seed-1/replay.json"]);
+    place.write("index.html", "<script>fetch('http://localhost:8041/'); missing();</script>");
+    place.run(CHAOS).expect(
+        1,
+        &[
+            "at state.n, A has",
+            "was refused localhost:8041",
+            "page error: ReferenceError: missing",
+            "again: crosswire replay crosswire-out/random-seed-1/replay.json",
+        ],
+    );
     let evidence = |file: &str| place.path().join("work/crosswire-out/random-seed-1").join(file);
     assert!(std::fs::read(evidence("B.png")).unwrap().starts_with(b"\x89PNG"));
     for (file, part) in

@@ -93,7 +93,10 @@ fn no_other_user_has_a_way_to_the_browser(#[values("", "portable")] mode: &str) 
 fn ctrl_c_keeps_the_results_so_far() {
     let place = Place::with_app();
     let mut run = place.command("chaos --steps 8 --runs 1000 --jobs 1").stdout(Stdio::null()).spawn().unwrap();
-    assert!(eventually(Duration::from_secs(900), || place.path().join("work/crosswire-out/random-seed-2").exists()));
+    assert!(eventually(Duration::from_secs(900), || place
+        .path()
+        .join("work/crosswire-out/random-seed-2/A.log")
+        .exists()));
     kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(3));
     let results = place.results("crosswire-out");

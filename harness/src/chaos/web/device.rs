@@ -139,11 +139,7 @@ impl Device {
             );
         }
         let is_ready = self.until_ready(PAGE_PATIENCE).await?;
-        ensure!(
-            is_ready,
-            "{name}'s ready() hook was still not true {} s after {url} loaded; see journal.txt for page errors",
-            PAGE_PATIENCE.as_secs()
-        );
+        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
         Ok(())
     }
 
@@ -231,7 +227,18 @@ impl Device {
         match self.lab.within(PAGE_PATIENCE, call).await.with_context(|| format!("in {what}"))? {
             None => bail!("{what} did not return within {} s", PAGE_PATIENCE.as_secs()),
             Some(Err(error)) if error.is::<Thrown>() => {
-                bail!("{what}, or the hooks' own start, threw {}", excerpt(&error.to_string(), 1000))
+                let thrown = excerpt(&error.to_string(), 1000).replace("<anonymous>:", "hooks, line ");
+                let is_theirs = |line: &&str| {
+                    !["at call ", "at async call ", "at preparePage "].iter().any(|frame| line.contains(frame))
+                };
+                let hint = match thrown.starts_with("ReferenceError") {
+                    true => "\nHooks see the DOM and `window`, but not the variables of the app's modules",
+                    false => "",
+                };
+                bail!(
+                    "{what}, or the hooks' own start, threw {}{hint}",
+                    Vec::from_iter(thrown.lines().take_while(is_theirs)).join("\n")
+                )
             }
             // The page left in mid-call. If it crashed, the next wait says so.
             Some(Err(_)) => Ok(false.into()),
@@ -280,6 +287,7 @@ impl Device {
     pub async fn act(&self, step: u32) -> Result<Option<Value>> {
         if !self.until_ready(Duration::from_secs(2)).await? {
             self.lab.note(&self.name, "effect: none, as the page is not ready");
+            self.lab.hint(format!("{} was not ready for some acts, which were skipped", self.name));
             return Ok(None);
         }
         let random = super::tab::seed_words(self.seed, &format!("act {step}"));

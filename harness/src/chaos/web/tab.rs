@@ -106,7 +106,11 @@ impl Observer {
     fn prepare_next_document(&self, session: &Session, hooks: &Hooks) {
         let ours = format!("{}\n{}", self.scope_script("load"), include_str!("page.js"));
         // The user's code stays outside our function, so that it sees the page's globals and none of ours.
-        let source = format!("((hooks) => {{ {ours}\npreparePage({}, hooks); }})({});", json!(self.name), hooks.loader);
+        // It comes first, with no line of ours above it, so that a stack trace has the file's line numbers.
+        let (theirs, name) = (hooks.loader.replacen('\n', " ", 1), json!(self.name));
+        let source = format!(
+            "((hooks, start) => start(hooks))({theirs}, (hooks) => {{ {ours}\npreparePage({name}, hooks); }});"
+        );
         // Chromium numbers a session's scripts from 1, taking one more than the highest that it holds.
         let mut current = self.current();
         session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(json!({ "source": source }));
@@ -167,6 +171,9 @@ impl Observer {
     fn on_any_event(self: &Arc<Self>, event: &Event) {
         if let Some(line) = event.console_line() {
             self.lab.note(&self.name, excerpt(&line, 4000));
+            if line.starts_with("page error") {
+                self.lab.hint(format!("{} had a {}", self.name, line.lines().next().unwrap_or_default()));
+            }
         } else if let Some(kind) = event.report().and_then(|report| report.strip_prefix("uses ")) {
             self.udp_use.get_or_init(|| kind.into());
             if kind == "WebTransport" {

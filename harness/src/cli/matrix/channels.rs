@@ -42,12 +42,12 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     }
     let mut labs = BTreeMap::<_, Vec<_>>::new();
     for (network, case, pair) in selection.matrix.sharing.share(all)? {
-        labs.entry((network, !is_clocked(&case), engines.iter().position(|(_, engine)| *engine == pair[0])))
-            .or_default()
-            .push((case, pair));
+        // A lab for each offerer spreads the work over the cores. A greeting is quicker than starting an engine.
+        let offerer = engines.iter().position(|(_, engine)| *engine == pair[0]).filter(|_| case != "hello");
+        labs.entry((network, offerer, is_clocked(&case))).or_default().push((case, pair));
     }
 
-    let launch = |((network, ..), cells): ((Network, bool, _), Vec<Cell>)| {
+    let launch = |((network, ..), cells): ((Network, _, _), Vec<Cell>)| {
         let part = |(case, [from, to]): &Cell| {
             let flags = ["--network", &network.to_string(), "--case", case, "--engines", &both(&from.name, &to.name)];
             let title = format!("{network}: offerers down, answerers across");

@@ -20,7 +20,7 @@ impl SharedClock {
     pub fn count_pacers(&self, _change: i32) {}
     pub fn tolerate_work(&self, _work: Duration) {}
     pub fn enrol(&self, _command: &mut Command) {}
-    pub fn exempt(&self, _group: i32) {}
+    pub fn introduce(&self, _group: i32, _name: &str, _clocked: bool) {}
     pub fn defector(&self) -> Option<String> {
         None
     }

@@ -127,10 +127,10 @@ impl Clock {
         }
     }
 
-    /// Excuses a process group from following the clock. Time still waits while it is busy.
-    pub(super) fn exempt(&self, group: i32) {
+    /// Names a process group. One that is not `clocked` need not follow the clock, but time still waits while it is busy.
+    pub(super) fn introduce(&self, group: i32, name: &str, clocked: bool) {
         if let Some(shared) = self.shared.get() {
-            shared.exempt(group);
+            shared.introduce(group, name, clocked);
         }
     }
 

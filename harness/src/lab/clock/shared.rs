@@ -1,6 +1,6 @@
 //! The state of the shared clock, between the controller's tasks and the stepper's thread.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::Command;
@@ -36,7 +36,8 @@ pub(super) struct Agenda {
     pub stirred: u64,
     pub pacers: i32,
     pub tolerated_work: Duration,
-    pub exempt_groups: HashSet<i32>,
+    /// The name of each process group, and whether it has to follow the clock.
+    pub groups: HashMap<i32, (String, bool)>,
 }
 
 impl SharedClock {
@@ -105,8 +106,8 @@ impl SharedClock {
         command.env("LD_PRELOAD", libraries).env(&*PAGE_VARIABLE.to_string_lossy(), self.folder.join("page"));
     }
 
-    pub fn exempt(&self, group: i32) {
-        self.agenda().exempt_groups.insert(group);
+    pub fn introduce(&self, group: i32, name: &str, clocked: bool) {
+        self.agenda().groups.insert(group, (name.into(), clocked));
     }
 
     /// Which process was found not to follow the clock, and how.

@@ -92,7 +92,11 @@ impl Stepper<'_> {
             if !self.threads.are_idle()? {
                 return Ok(());
             }
-            target = self.tick() + 1;
+            // A look takes a tick or two itself. More than that is the machine's load, which must not count.
+            target = self.tick()
+                + (self.moved_at.elapsed().as_nanos() as u64 / TICK)
+                    .clamp(1, 3)
+                    .min(target.saturating_sub(self.tick()).max(1));
         }
         self.move_to(target);
         let _ = self.wake_due_threads() || self.fire_due_timers();
@@ -142,13 +146,18 @@ impl Stepper<'_> {
             0 => None,
             process => {
                 let kind = KERNEL_TIMERS[self.page.stray[1].load(SeqCst) as usize % KERNEL_TIMERS.len()];
-                Some(format!("{} uses {kind}, which the kernel times", name_of(process as i32)))
+                Some((process as i32, format!("uses {kind}, which the kernel times")))
             }
         };
-        let is_exempt = |group| self.clock.agenda().exempt_groups.contains(&group);
+        let is_exempt = |group| self.clock.agenda().groups.get(&group).is_some_and(|(_, clocked)| !clocked);
         let has_deadline = |thread| self.page.slots[thread as usize].deadline.load(SeqCst) != 0;
         match stray.or_else(|| idle.then(|| self.threads.find_defector(is_exempt, has_deadline))?) {
-            Some(reason) => bail!("{}", self.clock.defector.get_or_init(|| reason)),
+            Some((process, offence)) => {
+                let group = nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(process))).map_or(0, i32::from);
+                let member = self.clock.agenda().groups.get(&group).map(|(name, _)| format!(" of {name}"));
+                let reason = format!("{}{} {offence}", name_of(process), member.unwrap_or_default());
+                bail!("{}", self.clock.defector.get_or_init(|| reason))
+            }
             None => Ok(()),
         }
     }

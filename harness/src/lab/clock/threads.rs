@@ -162,12 +162,12 @@ impl Threads {
         format!("thread {} of {}", name_of(self.last_busy.1), name_of(self.last_busy.0))
     }
 
-    /// Looks, while all is idle, for a process that lacks the library or waits behind its back.
+    /// Looks, while all is idle, for a process that lacks the library or waits behind its back. Says which, and how.
     pub fn find_defector(
         &mut self,
         is_exempt: impl Fn(i32) -> bool,
         has_deadline: impl Fn(i32) -> bool,
-    ) -> Option<String> {
+    ) -> Option<(i32, String)> {
         let others = self.processes.iter_mut().filter(|(id, _)| ![1, self.own_process].contains(id));
         for (&id, process) in others.filter(|(_, process)| process.vetted.0 != process.cpu_time) {
             let looks = process.vetted.1;
@@ -187,14 +187,17 @@ impl Threads {
                 // A zombie has no mappings at all.
                 let mappings = fs::read(format!("/proc/{id}/maps")).unwrap_or_default();
                 if !mappings.is_empty() && !String::from_utf8_lossy(&mappings).contains(LIBRARY_NAME) {
-                    return Some(format!("{name} did not load the clock (a static binary, or a cleared environment)"));
+                    return Some((
+                        id,
+                        "did not load the clock (a statically linked program, or a cleared environment)".into(),
+                    ));
                 }
             }
             for thread in process.threads.keys().filter(|thread| !has_deadline(**thread)) {
                 let call = fs::read_to_string(format!("/proc/{id}/task/{thread}/syscall")).unwrap_or_default();
                 // The second look is for a thread that something outside the clock woke meanwhile.
                 if let Some(wait) = timed_wait(&call).filter(|_| !has_deadline(*thread)) {
-                    return Some(format!("{name} times a {wait} call by itself, as Go programs do"));
+                    return Some((id, format!("times a {wait} call by itself, as Go programs do")));
                 }
             }
             process.enrolled_as = Some(name);

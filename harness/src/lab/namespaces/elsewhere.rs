@@ -26,6 +26,6 @@ pub fn overlay(_folder: &Path, _layer: &Path, _evidence: &Path) -> Result<()> {
     Err(io::Error::from(io::ErrorKind::Unsupported).into())
 }
 
-pub fn open_tap(_name: &str) -> io::Result<File> {
+pub fn open_interface(_name: &str) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }

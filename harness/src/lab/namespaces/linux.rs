@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -12,6 +11,7 @@ use nix::libc;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::signal::Signal;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socket, sockopt};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork, getegid, geteuid};
 
@@ -135,16 +135,33 @@ pub fn enter_network(network: &File) -> io::Result<()> {
     Ok(setns(network, CloneFlags::CLONE_NEWNET)?)
 }
 
-/// Makes a TAP device on the calling thread's network, which lives as long as the returned file.
-pub fn open_tap(name: &str) -> io::Result<File> {
-    let tap = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/net/tun")?;
-    // A `struct ifreq`: a name of 16 bytes, and then flags.
-    let mut request = [0u8; size_of::<libc::ifreq>()];
-    request[..name.len()].copy_from_slice(name.as_bytes());
-    request[16..18].copy_from_slice(&((libc::IFF_TAP | libc::IFF_NO_PI) as i16).to_ne_bytes());
-    // SAFETY: the buffer has the size that this request reads and writes.
-    nix::Error::result(unsafe { libc::ioctl(tap.as_raw_fd(), libc::TUNSETIFF, request.as_mut_ptr()) })?;
-    Ok(tap)
+/// Opens a raw socket on an interface of the calling thread's network. Each frame that is read or written
+/// comes after a `virtio_net_hdr`, which carries the checksum that the sender left for hardware to fill in.
+pub fn open_interface(name: &str) -> io::Result<File> {
+    const PACKET_VNET_HDR: libc::c_int = 15;
+    let raw = socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC, None)?;
+    setsockopt(&raw, sockopt::RcvBuf, &(4 << 20))?;
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: (libc::ETH_P_ALL as u16).to_be(),
+        sll_ifindex: nix::net::if_::if_nametoindex(name)? as i32,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    // SAFETY: each pointer is to a live value of the size that goes with it.
+    unsafe {
+        nix::Error::result(libc::setsockopt(
+            raw.as_raw_fd(),
+            libc::SOL_PACKET,
+            PACKET_VNET_HDR,
+            (&1 as *const i32).cast(),
+            4,
+        ))?;
+        nix::Error::result(libc::bind(raw.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as u32))?;
+    }
+    Ok(raw.into())
 }
 
 /// Covers `folder` with a layer that takes all writes, and vanishes with the lab.

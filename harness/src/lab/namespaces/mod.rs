@@ -4,4 +4,4 @@
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod platform;
 
-pub(super) use platform::{drop_privileges, enter_network, new_network, open_tap, overlay, run};
+pub(super) use platform::{drop_privileges, enter_network, new_network, open_interface, overlay, run};

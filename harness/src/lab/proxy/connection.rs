@@ -44,6 +44,9 @@ async fn try_carry(link: &Link, mut device: TcpStream, port: Option<u16>) -> Res
         Ok(opened) => opened,
         Err((reply, reason)) => {
             link.note(format!("refused {host}:{port}: {reason}"));
+            if matches!(reply, Reply::NotAllowed) {
+                link.0.lab.hint(format!("a page was refused {host}:{port}: {reason}"));
+            }
             return Ok(if uses_socks { socks::reply(&mut device, reply).await } else { device.set_zero_linger() }?);
         }
     };
@@ -134,8 +137,8 @@ impl Connection {
             }
 
             self.observe(direction, &bytes, is_silent());
+            let way = if direction == Direction::Up { "to" } else { "from" };
             if is_silent() {
-                let way = if direction == Direction::Up { "to" } else { "from" };
                 let close = if ended { " and a close" } else { "" };
                 self.link.note(format!(
                     "#{} dropped {} bytes{close} {way} {}",
@@ -144,7 +147,12 @@ impl Connection {
                     self.route.service
                 ));
             } else {
-                self.link.0.traffic.notify_waiters();
+                let Self { link, number, route, .. } = self;
+                link.0
+                    .lab
+                    .journal()
+                    .detail(&link.0.name, format!("#{number} carried {} bytes {way} {}", bytes.len(), route.service));
+                link.0.traffic.notify_waiters();
                 ended |= to.write_all(&bytes).await.is_err() || to.flush().await.is_err();
                 if ended {
                     let _ = to.shutdown().await;
