@@ -123,3 +123,22 @@ fn a_service_may_stay_on_real_time() {
         Ok(())
     });
 }
+
+/// Such a thread can wake another and be gone before the clock has ever listed it.
+#[test]
+fn time_stands_still_while_short_lived_threads_work() {
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        lab.fast_forward(std::time::SystemTime::now())?;
+        let work = async {
+            // Lets the deadline be set.
+            tokio::task::yield_now().await;
+            for _ in 0..20_000 {
+                std::thread::spawn(|| ()).join().unwrap();
+            }
+        };
+        lab.within(Duration::from_secs(60), work).await?;
+        assert_eq!(lab.clock().now(), Duration::ZERO);
+        Ok(())
+    });
+}

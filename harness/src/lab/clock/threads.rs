@@ -97,12 +97,15 @@ impl Threads {
         // An id is handed out a moment before its thread shows in /proc, so a listing only counts
         // as complete if nothing ran while it was made.
         let newest = self.newest_id()?;
-        let grew = newest != self.listed_up_to && self.list()?;
-        let idle = !self.read_cpu_times() && !grew;
-        if idle {
+        if newest == self.listed_up_to {
+            return Ok(!self.read_cpu_times());
+        }
+        self.list()?;
+        if !self.read_cpu_times() {
             self.listed_up_to = newest;
         }
-        Ok(idle)
+        // Look again even if it found none: a new thread may have woken another, and ended, unseen.
+        Ok(false)
     }
 
     fn newest_id(&self) -> Result<Vec<u8>> {
@@ -111,9 +114,7 @@ impl Threads {
         Ok(buffer[..length].rsplit(|byte| *byte == b' ').next().unwrap_or_default().to_vec())
     }
 
-    /// Returns whether it found a new thread.
-    fn list(&mut self) -> Result<bool> {
-        let known = self.all().count();
+    fn list(&mut self) -> Result<()> {
         let ids = |folder: &str| {
             fs::read_dir(folder)
                 .into_iter()
@@ -133,7 +134,7 @@ impl Threads {
                 }
             }
         }
-        Ok(self.all().count() > known)
+        Ok(())
     }
 
     /// Returns whether any has changed.
