@@ -12,7 +12,8 @@ use crate::keeper;
 
 /// The copy of xtask in an archive is not run by cargo, and takes the current folder for the checkout.
 pub fn workspace() -> PathBuf {
-    std::env::var_os("CARGO_MANIFEST_DIR").map_or(".".into(), |xtask| Path::new(&xtask).with_file_name(""))
+    let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or("xtask".into());
+    std::path::absolute(xtask).expect("there is a current folder").with_file_name("")
 }
 
 pub fn cargo() -> Command {

@@ -55,6 +55,12 @@ fn webrtc_rs_across(#[values(Lossy, Ipv6, ConeNat, SymmetricNat, UdpBlocked)] ne
     run("hello", network, "webrtc-rs", "webrtc-rs");
 }
 
+/// webrtc-rs hands the kernel many datagrams at once, and the wire must lose them one by one.
+#[test]
+fn loss_hits_a_sender_of_batches() {
+    run("partial-loss", Lan, "webrtc-rs", "webrtc-rs");
+}
+
 #[rstest]
 #[case::aiortc_to_webrtc_rs("hello", Lan, "aiortc", "webrtc-rs")]
 #[case::node_datachannel_to_str0m("sizes", Lan, "node-datachannel", "str0m")]

@@ -244,26 +244,36 @@ impl<'a> Pair<'a> {
         Ok(())
     }
 
-    /// Asks each engine that can tell for its selected pair.
+    /// Asks an engine for its selected pair. Returns whether it had one.
+    async fn ask_for_path(&mut self, side: usize, limit: Duration) -> Result<bool> {
+        (self.ends[side].path, self.errors_expected) = (None, true);
+        self.order(side, |pc| Command::Path { pc }).await;
+        self.run(limit, |ends| ends[side].path.is_some() || !ends[side].errors.is_empty()).await?;
+        self.errors_expected = false;
+        self.ends[side].errors.clear();
+        Ok(self.ends[side].path.is_some())
+    }
+
+    /// Data may flow before a pair is nominated, and no event tells when one is.
     pub async fn learn_paths(&mut self) -> Result<()> {
+        let end = self.lab.clock().now() + PATIENCE;
         for side in BOTH {
-            if self.can(side, Capability::Path) {
-                self.ends[side].path = None;
-                self.order(side, |pc| Command::Path { pc }).await;
-                self.until("the selected pair", |ends| ends[side].path.is_some()).await?;
+            while self.can(side, Capability::Path) && !self.ask_for_path(side, PATIENCE).await? {
+                require!(
+                    self.lab.clock().now() < end,
+                    "stopped at ICE: {} never told of a selected pair",
+                    self.name(side)
+                );
+                self.run(Duration::from_millis(200), |_| false).await?;
             }
         }
         Ok(())
     }
 
     pub async fn save_evidence(&mut self) -> Result<()> {
-        self.errors_expected = true;
         for side in BOTH {
             if self.can(side, Capability::Path) {
-                self.order(side, |pc| Command::Path { pc }).await;
-                let _ = self
-                    .run(Duration::from_secs(1), |ends| ends[side].path.is_some() || !ends[side].errors.is_empty())
-                    .await;
+                let _ = self.ask_for_path(side, Duration::from_secs(1)).await;
             }
         }
         let journal = self.lab.journal();

@@ -79,6 +79,8 @@ function crosswireEngine(report) {
       case "close_channel":
         return channel.close();
       case "send":
+        // Now and then Chromium takes an incoming channel back to `connecting`, and then opens it again.
+        if (channel.readyState === "connecting") await new Promise((opened) => channel.addEventListener("open", opened));
         if (channel.bufferedAmount > 1 << 20) await new Promise((drained) => (channel.onbufferedamountlow = drained));
         return channel.send(command.text ?? Uint8Array.fromBase64(command.base64));
       case "path":

@@ -63,7 +63,7 @@ pub enum Command {
     },
     /// Close one channel.
     CloseChannel { pc: Pc, label: String },
-    /// Report the selected candidate pair as `path`. Only with the capability `path`.
+    /// Report the selected candidate pair as `path`, or an `error` if there is none yet. Only with the capability `path`.
     Path { pc: Pc },
     /// Close the connection, and say no more about it.
     Close { pc: Pc },

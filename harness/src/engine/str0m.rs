@@ -228,7 +228,9 @@ impl Connection {
     /// Adds the planned channels. Gives an offer if that, or a restart, needs one.
     fn change(&mut self, ice_restart: bool) -> Option<(SdpOffer, SdpPendingOffer)> {
         let mut change = self.rtc.sdp_api();
-        self.planned.drain(..).for_each(|config| _ = change.add_channel_with_config(config));
+        self.channels.extend(
+            self.planned.drain(..).map(|config| (config.label.clone(), change.add_channel_with_config(config))),
+        );
         if ice_restart {
             change.ice_restart(true);
         }

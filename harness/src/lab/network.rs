@@ -107,9 +107,10 @@ impl Lab {
         let uplink = router.clone().unwrap_or_default();
 
         let mut outside = match wired {
-            // Nothing but the wire joins `near` to `far`.
+            // Nothing but the wire joins `near` to `far`. It must get packets one by one, not in a sender's batches.
             true => format!(
-                "link add name near{number} type veth peer name eth0 netns {handle}\nlink add name far{number} type veth peer name {port}\n\
+                "link add name near{number} type veth peer name eth0 gso_max_segs 1 netns {handle}\n\
+                 link add name far{number} type veth peer name {port} gso_max_segs 1\n\
                  link set near{number} addrgenmode none\nlink set far{number} addrgenmode none\nlink set near{number} up\nlink set far{number} up\n"
             ),
             false => format!("link add name {port} type veth peer name eth0 netns {handle}\n"),
