@@ -102,3 +102,9 @@ fn a_failure_is_shrunk_and_replayed() {
     write_config("none");
     assert_eq!(crosswire(again).0, Some(0));
 }
+
+/// This seed never lets A, whose turn it is, act.
+#[test]
+fn a_draw_that_changes_nothing_is_played_on() {
+    cell(async |lab| run(lab, &config("apps/cards/crosswire.toml"), Plan::new(155, Scenario::Random(60))).await);
+}

@@ -140,7 +140,10 @@ impl<S: Subject> Run<'_, S> {
         let mut doubt = None;
         match scenario {
             Scenario::Random(count) => {
-                self.take_all(&schedule::draw(self.replay.seed, *count, &self.cast, weights)).await?
+                self.take_all(&schedule::draw(self.replay.seed, *count, &self.cast, weights)).await?;
+                if weights.get(&Action::Act) != Some(&0) {
+                    self.make_up_for_no_effect(&initial, *count).await?;
+                }
             }
             Scenario::Steps(steps) => self.take_all(steps).await?,
             Scenario::Away(leave) => doubt = self.away(*leave).await?,
@@ -159,6 +162,22 @@ impl<S: Subject> Run<'_, S> {
             doubt = doubt.or(Some("no action ever changed any state; check the `act` and `state` hooks".into()));
         }
         doubt.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
+    }
+
+    /// A draw can keep the one device that has the move away throughout. Such a run would prove nothing,
+    /// so it goes on until the faults are undone and each device has acted.
+    async fn make_up_for_no_effect(&mut self, initial: &States, taken: u32) -> Result<()> {
+        if self.any_effect {
+            return Ok(());
+        }
+        self.take_all(&self.situation.undoing()).await?;
+        self.subject.calm().await?;
+        if self.states().await? == *initial {
+            let acts =
+                self.cast.devices.iter().cloned().zip(taken + 1..).map(|(device, step)| Step::Act { device, step });
+            self.take_all(&Vec::from_iter(acts)).await?;
+        }
+        Ok(())
     }
 
     pub async fn take_all(&mut self, steps: &[Step]) -> Result<()> {

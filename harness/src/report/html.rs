@@ -14,6 +14,8 @@ use crate::journal::{Folder, JOURNAL_FILE, Verdict, excerpt};
 
 /// Evidence is embedded, for the worst cells first, until there is this much. The rest is linked.
 const EVIDENCE_LIMIT: usize = 24 << 20;
+/// Less for cells that did not go wrong, which keeps a large green report quick.
+const IDLE_EVIDENCE_LIMIT: usize = 4 << 20;
 const FILE_LIMIT: u64 = 8 << 20;
 
 /// As JSON inside a `<script>`, where only `<` could end the element.
@@ -47,7 +49,7 @@ pub(super) fn render(results: &Results, out: &Path) -> Result<String> {
     cells.sort_by_key(|(_, cell)| (cell.verdict.is_acceptable(), cell.verdict != Verdict::KnownFailure, cell.verdict));
     let mut blocks = String::new();
     for (index, cell) in cells {
-        if blocks.len() < EVIDENCE_LIMIT {
+        if blocks.len() < if cell.verdict.is_acceptable() { IDLE_EVIDENCE_LIMIT } else { EVIDENCE_LIMIT } {
             blocks += &data(&format!("evidence-{index}"), &evidence(&out.join(cell.folder())))?;
         }
     }
