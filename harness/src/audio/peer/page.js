@@ -101,13 +101,12 @@ const media = {
       let heard = false;
       try {
         tell({ catalog: await broadcast.subscribe("catalog.json").readJson() });
-        // The default subscription starts at the newest group, but drops any that a later one overtakes.
-        const live = start === undefined && broadcast.subscribe(settings.track);
-        start ??= (await live.recvGroup()).sequence;
+        // With no `startGroup`, the drafts that this library speaks start at the newest group. The age must be
+        // there from the outset: until an update arrived, the relay would drop any group that a later one overtakes.
         const groups = broadcast.subscribe(settings.track, { ordered: true, latencyMax: settings.maxAge, startGroup: start });
-        if (live) live.close();
-        tell("subscribed");
+        if (start !== undefined) tell("subscribed");
         for (let group; (group = await groups.recvGroup()); heard = true) {
+          if (start === undefined) tell("subscribed");
           start = Math.max(start ?? 0, group.sequence);
           readGroup(group).catch(console.error);
         }
