@@ -16,18 +16,29 @@ use crate::lab::Lab;
 /// The real time for which lab time may stand still, whatever the cause.
 const STANDSTILL_LIMIT: Duration = Duration::from_secs(180);
 
+/// The ticks that may pass on single looks. One wrong look must not be enough to run out a long deadline.
+const UNCONFIRMED_LIMIT: u64 = 2000;
+
 struct Stepper<'a> {
     clock: &'a SharedClock,
     page: &'a Page,
     lab: &'a Lab,
     threads: Threads,
     moved_at: Instant,
+    /// The tick at which the lab was last found idle twice over.
+    confirmed_at: Option<u64>,
 }
 
 pub(super) fn run(clock: &SharedClock, lab: &Lab) {
     let step_for_ever = || -> Result<()> {
-        let mut stepper =
-            Stepper { clock, page: clock.page(), lab, threads: Threads::new()?, moved_at: Instant::now() };
+        let mut stepper = Stepper {
+            clock,
+            page: clock.page(),
+            lab,
+            threads: Threads::new()?,
+            moved_at: Instant::now(),
+            confirmed_at: None,
+        };
         loop {
             stepper.await_idle()?;
             stepper.step()?;
@@ -87,6 +98,11 @@ impl Stepper<'_> {
         let theirs =
             deadlines.filter(|deadline| *deadline > now).min().map(|deadline| firing_tick(stirred, tick_at(deadline)));
         let mut target = own.min(theirs.unwrap_or(own));
+        if !paced && self.confirmed_at.is_none_or(|at| at != self.tick() && target > at + UNCONFIRMED_LIMIT) {
+            self.confirmed_at = Some(self.tick());
+            self.threads.distrust_listing();
+            return Ok(());
+        }
         if paced {
             std::thread::sleep(Duration::from_nanos(TICK));
             if !self.threads.are_idle()? {

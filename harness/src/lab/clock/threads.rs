@@ -1,7 +1,8 @@
 //! Watches every thread of the lab through `/proc`, the controller's own included.
 //!
-//! Loopback and veth deliver within the sender's system call, and wake the receiver there. So when
-//! no thread is runnable, no message is on its way either.
+//! Loopback and veth deliver within the sender's system call, and wake the receiver there, or else
+//! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
+//! is on its way either.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -79,6 +80,9 @@ impl Threads {
             return Ok(false);
         }
         self.read_cpu_times();
+        if packets_are_queued() {
+            return Ok(false);
+        }
         for process in self.processes.values_mut() {
             let mut gone = Vec::new();
             for thread in process.threads.values_mut() {
@@ -106,6 +110,11 @@ impl Threads {
         }
         // Look again even if it found none: a new thread may have woken another, and ended, unseen.
         Ok(false)
+    }
+
+    /// Has the next look list every thread again, which takes a second look.
+    pub fn distrust_listing(&mut self) {
+        self.listed_up_to.clear();
     }
 
     fn newest_id(&self) -> Result<Vec<u8>> {
@@ -219,6 +228,13 @@ impl Thread {
         // SAFETY: `tgkill` takes no pointers.
         unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.id, WAKE_SIGNAL) };
     }
+}
+
+/// Whether the kernel has put off delivering a packet, as it does when a CPU is overworked.
+fn packets_are_queued() -> bool {
+    const BACKLOG_LENGTH: usize = 11;
+    let cpus = fs::read_to_string("/proc/net/softnet_stat").unwrap_or_default();
+    cpus.lines().filter_map(|cpu| cpu.split(' ').nth(BACKLOG_LENGTH)).any(|length| length != "00000000")
 }
 
 fn is_busy(state: u8) -> bool {
