@@ -31,7 +31,7 @@ pub struct Build(pub PathBuf);
 impl Build {
     /// Builds the programs and the cells.
     pub fn debug() -> Result<Self> {
-        Self::make("debug", &["--bins", "--test", "cells"])
+        Self::make("debug", &["--profile=test", "--bins", "--test=cells"])
     }
 
     pub fn release() -> Result<Self> {
