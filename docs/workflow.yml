@@ -4,6 +4,7 @@ permissions:
   contents: read
 env:
   CROSSWIRE_GIT: "" # the URL of Crosswire's repository
+  CROSSWIRE_REV: "" # the commit to install
 jobs:
   chaos:
     runs-on: ubuntu-24.04
@@ -14,8 +15,8 @@ jobs:
           path: |
             ~/.cargo/bin/crosswire
             ~/.cache/crosswire
-          key: crosswire-0.1.0
-      - run: command -v crosswire || cargo install --locked --no-default-features --git "$CROSSWIRE_GIT" crosswire
+          key: crosswire-${{ env.CROSSWIRE_REV }}
+      - run: command -v crosswire || cargo install --locked --no-default-features --git "$CROSSWIRE_GIT" --rev "$CROSSWIRE_REV" crosswire
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # Install your app's packages here: a lab has no network.
       - run: crosswire chaos --runs 100

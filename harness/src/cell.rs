@@ -53,7 +53,7 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
     };
     let round = std::env::var("NEXTEST_STRESS_CURRENT").ok().filter(|round| round != "none");
     let launch = Launch {
-        name: cell_name(axis, test, round),
+        name: [cell_name(&package, test)?].into_iter().chain(round).collect::<Vec<_>>().join("-"),
         axis: axis.into(),
         out: out.clone(),
         arguments: [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(Into::into).into(),
@@ -69,12 +69,34 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
     lab::block_on(run)?
 }
 
-/// Without rstest's numbering: `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
-fn cell_name(axis: &str, test: &str, round: Option<String>) -> String {
+/// Cells run side by side, each in a folder of this name, so no two tests may share one.
+fn cell_name(package: &str, test: &str) -> Result<String> {
+    if let Some(axis) = package.strip_prefix("cells-") {
+        return Ok(without_numbering(axis, test));
+    }
+    let file = std::env::current_exe()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let target = file.rsplit_once('-').map_or(&*file, |(target, _hash)| target);
+    Ok(format!("{package}.{target}.{}", test.replace("::", ".")))
+}
+
+/// For this workspace's rstest cases: `mesh::case_2_mixed` on the browser axis is `browser-mesh-mixed`.
+fn without_numbering(axis: &str, test: &str) -> String {
     let parts = test.split("::").map(|part| {
         let words: Vec<_> = part.split('_').filter(|word| !word.is_empty()).collect();
         let number = words.iter().position(|word| word.parse::<u32>().is_ok()).filter(|at| *at == 1 && words.len() > 2);
         words[number.map_or(0, |at| at + 1)..].join("-")
     });
-    [axis.to_owned()].into_iter().chain(parts).chain(round).collect::<Vec<_>>().join("-").to_lowercase()
+    [axis.to_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cell_name;
+
+    #[test]
+    fn a_users_tests_keep_their_numbers() {
+        let name = |package, test| cell_name(package, test).unwrap();
+        assert_eq!(name("app", "sync::after_2_restarts"), "app.crosswire.sync.after_2_restarts");
+        assert_eq!(name("cells-browser", "mesh::case_2_mixed"), "browser-mesh-mixed");
+    }
 }

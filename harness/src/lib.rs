@@ -26,19 +26,25 @@ pub mod lab;
 mod report;
 #[cfg(feature = "webrtc")]
 pub mod session;
+#[cfg(test)]
+mod testing;
 pub mod tools;
 
 pub use anyhow::{Error, Result};
 pub use cell::cell;
 #[doc(hidden)]
 pub use cli::main;
-pub use journal::{Journal, Stop, Verdict};
+pub use journal::{Journal, Verdict};
 
 /// Lets every executable that links this crate act as the command: see [`lab::own_command`].
 ///
 /// It has to run before `main`, where a test's harness would take over, and before any thread
 /// exists, since only a single thread can enter a user namespace.
-#[ctor::ctor(unsafe)]
+///
+/// With lld, this priority puts it after the constructors that have none. aws-lc finds the CPU's AES
+/// instructions in one of those.
+#[cfg_attr(target_os = "linux", ctor::ctor(unsafe, priority = 70000))]
+#[cfg_attr(not(target_os = "linux"), ctor::ctor(unsafe))]
 fn act_as_the_command() {
     let mut arguments = std::env::args_os().skip(1).peekable();
     if arguments.next_if(|first| first == lab::SELF_MARK).is_some() {
@@ -46,11 +52,4 @@ fn act_as_the_command() {
         let _ = unsafe { nix::sys::signal::signal(lab::Signal::SIGPIPE, nix::sys::signal::SigHandler::SigIgn) };
         std::process::exit(cli::main(arguments));
     }
-}
-
-/// Property tests draw the same cases on every run.
-#[cfg(test)]
-fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

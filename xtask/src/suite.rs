@@ -1,5 +1,6 @@
 //! `cargo xtask interop`, `test` and `archive`: nextest, then the audit and the results.
 
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,8 @@ use crate::shell::{self, Build, PACKAGES};
 
 const OUT: &str = "crosswire-out";
 const ARCHIVE_FILE: &str = "cells.tar.zst";
+/// nextest's exit code.
+const TESTS_FAILED: i32 = 100;
 
 impl Interop {
     pub fn run(self) -> Result<i32> {
@@ -69,9 +72,18 @@ impl Test {
 
 fn run_tests(build: &Build, arguments: &[String], partition: Option<&str>, out: &Path) -> Result<i32> {
     let out = std::path::absolute(out)?;
+    std::fs::create_dir_all(&out)?;
+    let lock = File::open(&out)?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        eprintln!("another run is writing to {}; wait, or name another folder with --out", out.display());
+        return Ok(2);
+    }
     let run = format!("{:x}.{:x}", std::process::id(), std::time::UNIX_EPOCH.elapsed()?.subsec_micros());
     let (mut nextest, partition) = (nextest(build, "run")?, partition.map(|slice| format!("--partition={slice}")));
+    // Paced audio and real-time cells mostly wait, which would leave cores idle.
+    let threads = (std::thread::available_parallelism()?.get() * 3).div_ceil(2).to_string();
     nextest.args(arguments).args(&partition);
+    nextest.env("NEXTEST_TEST_THREADS", std::env::var("NEXTEST_TEST_THREADS").unwrap_or(threads));
     let progress = Progress::listen(&run)?;
     nextest
         .env("CROSSWIRE_OUT", &out)
@@ -91,15 +103,10 @@ fn run_tests(build: &Build, arguments: &[String], partition: Option<&str>, out: 
             .arg("finish")
             .arg(&out)
             .args(partition.filter(|flag| flag.contains("slice:")))
+            .args((tested == TESTS_FAILED).then_some("--tests-failed"))
             .env("CROSSWIRE_RUN", &run),
     )?;
-    const TESTS_FAILED: i32 = 100;
-    Ok(match (judged, tested) {
-        (0, 0) => 0,
-        (0, TESTS_FAILED) => 1,
-        (0, _) => 3,
-        _ => judged,
-    })
+    Ok(if judged == 0 && tested != 0 { 3 } else { judged })
 }
 
 /// Prints what cells say while they fetch tools. nextest would show that only after they end.
@@ -108,7 +115,14 @@ struct Progress(PathBuf);
 impl Progress {
     fn listen(run: &str) -> Result<Self> {
         // Not TMPDIR, which may be longer than a socket's path can be.
-        let path = PathBuf::from(format!("/tmp/crosswire-progress-{run}"));
+        const PREFIX: &str = "/tmp/crosswire-progress-";
+        // A run that was killed has left its own.
+        for old in std::fs::read_dir("/tmp")?.flatten().map(|entry| entry.path()) {
+            if old.to_string_lossy().starts_with(PREFIX) && UnixDatagram::unbound()?.connect(&old).is_err() {
+                let _ = std::fs::remove_file(old);
+            }
+        }
+        let path = PathBuf::from(format!("{PREFIX}{run}"));
         let socket = UnixDatagram::bind(&path)?;
         std::thread::spawn(move || {
             let mut line = vec![0; 1 << 16];

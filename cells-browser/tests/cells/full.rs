@@ -1,13 +1,16 @@
-//! The whole product of the matrix, for the `full` profile. It goes through the command, which keeps
-//! engines warm from cell to cell. Each network gets a folder of results of its own.
+//! What only the `full` profile runs.
 
 use std::path::PathBuf;
 
+use crosswire::session::Client::Native;
+use crosswire::{cell, session};
 use rstest::rstest;
 
 #[path = "../../../cells-native/adapters/install.rs"]
 mod install;
 
+/// The whole product of the matrix. It goes through the command, which keeps engines warm from cell
+/// to cell. Each network gets a folder of results of its own.
 #[rstest]
 fn six_engines_on(#[values("lan", "lossy", "ipv6", "cone-nat", "symmetric-nat", "udp-blocked")] network: &str) {
     install::aiortc().expect("aiortc needs python3, with its venv module");
@@ -16,4 +19,9 @@ fn six_engines_on(#[values("lan", "lossy", "ipv6", "cone-nat", "symmetric-nat", 
     let mut matrix = crosswire::lab::own_command().unwrap();
     matrix.args(["matrix", "--engines", "all", "--network", network, "--out"]).arg(out.join(format!("full-{network}")));
     assert!(matrix.current_dir(install::folder()).status().unwrap().success());
+}
+
+#[test]
+fn a_mesh_of_thirty() {
+    cell(async |lab| session::mesh(lab, &vec![Native; 30]).await);
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crosswire::chaos::{App, Leave, Plan, Scenario};
+use crosswire::chaos::{Leave, Plan, Scenario};
 use crosswire::{Verdict, cell};
 use rstest::rstest;
 
+use crate::actions::start;
 use crate::{card_server, config, in_package, run, varied};
 
 const RELAY: &str = "apps/cards/crosswire.toml";
@@ -57,8 +58,7 @@ fn a_planted_bug_needs_its_own_fault(#[case] bug: &str, #[case] leave: Leave) {
 #[test]
 fn a_tab_plays_the_game() {
     cell(async |lab| {
-        lab.fast_forward(std::time::SystemTime::now())?;
-        let mut app = App::start(lab, &config(RELAY), 1).await?;
+        let mut app = start(lab, &config(RELAY)).await?;
         app.device("B")?.half_open();
         app.device("A")?.with_tab(|tab| tab.wait_for_element("#hand button:enabled")?.click().map(drop)).await?;
         assert_eq!(app.device("B")?.state().await?, Some(serde_json::json!([])));
@@ -90,7 +90,7 @@ fn a_failure_is_shrunk_and_replayed() {
     write_config("pagehide");
     let (code, said) = crosswire("chaos --leave pagehide --settle 3s");
     if said.contains("on real time") {
-        return cell(async |lab| lab.require_namespaces("shrinking"));
+        return cell(async |lab| lab.require_namespaces("shrinking").and(Err(Verdict::Fail.because(said))));
     }
     assert_eq!(code, Some(1), "{said}");
     assert!(

@@ -1,13 +1,14 @@
 //! Other people's libraries and servers, unmodified.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use crosswire::chaos::{App, Leave, Plan, Scenario, Sockets, Step};
+use crosswire::chaos::{Leave, Plan, Scenario, Sockets, Step};
 use crosswire::lab::Direction;
 use crosswire::{Verdict, cell};
 use rstest::rstest;
 use serde_json::json;
 
+use crate::actions::start;
 use crate::{config, run, varied};
 
 #[rstest]
@@ -57,8 +58,7 @@ fn sharedb_with_a_lost_acknowledgement(#[case] version: &str, #[case] passes: bo
 fn offline_stops_webrtc() {
     let config = config("apps/peerjs/crosswire.toml");
     cell(async |lab| {
-        lab.fast_forward(SystemTime::now())?;
-        let mut app = App::start(lab, &config, 1).await?;
+        let mut app = start(lab, &config).await?;
         lab.clock().sleep(Duration::from_secs(3)).await;
         // With the broker out of reach, only the data channel can carry this.
         app.down("broker").await;
@@ -84,8 +84,7 @@ fn offline_stops_webrtc() {
 fn notes_reopen_offline_and_survive_a_restart() {
     let config = config("apps/notes/crosswire.toml");
     cell(async |lab| {
-        lab.fast_forward(SystemTime::now())?;
-        let mut app = App::start(lab, &config, 1).await?;
+        let mut app = start(lab, &config).await?;
         let phone = app.device("A")?;
         phone.offline(Sockets::Cut).await?;
         phone.act(1).await?;

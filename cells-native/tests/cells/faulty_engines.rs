@@ -90,3 +90,14 @@ fn a_failure_names_its_layer_and_leaves_its_evidence() {
         Ok(())
     });
 }
+
+#[test]
+fn an_adapter_that_stops_reading_is_ended() {
+    let deaf =
+        Engine::program("deaf", crate::wrapped(r#"{ sed -u '/"base64"/Q'; sleep 999; } | "$@""#, ["engine", "str0m"]));
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        lab.fast_forward(SystemTime::now())?;
+        Verdict::Fail.expect(channels::run(lab, "bulk", Network::Lan, &deaf, &deaf).await, "did not read its stdin")
+    });
+}

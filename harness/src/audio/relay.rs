@@ -56,10 +56,10 @@ impl Relay {
             "--drain-timeout",
             "1s",
         ]);
-        command
-            .args(only_version.iter().flat_map(|version| ["--listen-version", version]))
-            .env("NO_COLOR", "1")
-            .env("RUST_LOG", format!("info,{}", std::env::var("RUST_LOG").unwrap_or_default()));
+        command.args(only_version.iter().flat_map(|version| ["--listen-version", version])).env("NO_COLOR", "1").env(
+            "RUST_LOG",
+            format!("info,{},moq_relay::connection=info", std::env::var("RUST_LOG").unwrap_or_default()),
+        );
 
         let (logged, sessions) = watch::channel(Vec::new());
         let on_line = move |line: &str| {
@@ -68,8 +68,8 @@ impl Relay {
             }
         };
         let process = lab.process("relay", command).tool(Tool::MoqRelay).quiet().overheard(on_line).start()?;
+        lab.wait_for_port(&process, address.port()).await?;
         let fetch = async {
-            lab.until_listening(address.port()).await;
             let get = move || {
                 ureq::Agent::config_builder()
                     .proxy(None)
@@ -82,7 +82,8 @@ impl Relay {
             };
             tokio::task::spawn_blocking(get).await?.context("can't get the relay's fingerprint")
         };
-        let fingerprint = lab.wait_for("the relay to listen", Duration::from_secs(30), fetch).await?.trim().to_owned();
+        let fingerprint =
+            lab.wait_for("the relay's fingerprint", Duration::from_secs(30), fetch).await?.trim().to_owned();
         Ok(Self { address, fingerprint, sessions, process })
     }
 

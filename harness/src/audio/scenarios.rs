@@ -1,5 +1,6 @@
 //! What each audio case does, and must show.
 
+use std::net::Ipv4Addr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -9,7 +10,7 @@ use super::oracle::{Stretch, frame_at};
 use super::signal::tones;
 use super::studio::{Options, Peer, Studio, frames};
 use crate::journal::{Verdict, require};
-use crate::lab::{Impairment, Lab, UdpLink};
+use crate::lab::{Host, Impairment, Lab, UdpLink};
 
 /// Frames in a second.
 pub(super) const SECOND: u64 = 50;
@@ -131,11 +132,9 @@ impl Ends<'_> {
     /// Both legs lose this share of datagrams, both ways, once they are connected.
     pub async fn loss(&self, loss: f64) -> Result<()> {
         let mut studio = Studio::open(self.lab, None).await?;
-        let links = [1, 2]
-            .map(|seed| UdpLink::new(self.lab, studio.relay.address, seed, Impairment::default()))
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        // A group for each frame makes enough datagrams for the rarer loss to bite on both legs.
+        let link = || UdpLink::new(self.lab, &Host::default(), (Ipv4Addr::LOCALHOST, 0).into(), studio.relay.address);
+        let links = [link()?, link()?];
+        // A group for each frame makes the most datagrams.
         let through = |link: &UdpLink| Options {
             through: Some(link.address()),
             ..Options::flags(&["--speed", "10", "--group-frames", "1"])
@@ -144,15 +143,18 @@ impl Ends<'_> {
         let publisher = studio.publisher(self.publisher, &tones(&[(5 * SECOND, MONO)]), &through(&links[1]))?;
         studio.line_up(publisher, &[listener]).await?;
 
-        links.iter().for_each(|link| link.impair(Impairment { loss, ..Impairment::default() }));
+        // Even at 1 %, these seeds drop one of the first ten datagrams in each direction.
+        for (link, seed) in links.iter().zip([2, 298]) {
+            link.impair(seed, Impairment { loss, ..Impairment::default() });
+        }
         self.lab.journal().fault("link", &format!("{} % loss", loss * 100.0), true);
         studio.send(publisher, 5 * SECOND).await?;
         studio.judge(listener, &[Stretch { frames: 0..5 * SECOND, hertz: MONO }]).await?;
         let counts: Vec<_> = links.iter().map(UdpLink::counts).collect();
         self.lab.note("link", format!("{counts:?}"));
         ensure!(
-            counts.iter().any(|counts| counts.dropped > 0),
-            Verdict::Inconclusive.because("no datagram was dropped")
+            counts.iter().all(|counts| counts.dropped > 0),
+            Verdict::Inconclusive.because("a link dropped no datagram")
         );
         Ok(())
     }

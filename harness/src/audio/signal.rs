@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(16))]
+        #![proptest_config(crate::testing::seeded_cases(16))]
         #[test]
         fn a_tone_is_measured_closely(hertz in 100..4000u32) {
             let found = peak(tones(&[(20, &[hertz])]).channel(0, 0));

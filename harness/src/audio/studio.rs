@@ -117,7 +117,9 @@ impl Studio {
     async fn within(&mut self, member: usize, limit: Duration, condition: impl Fn(&[Event]) -> bool) -> Result<bool> {
         let is_error = |event: &Event| matches!(event, Event::Error { .. });
         let has_stopped = |members: &Troupe<Event>, index| {
-            members.events(index).last().is_some_and(is_error) || members.unbidden_exit(index).is_some()
+            members.events(index).last().is_some_and(is_error)
+                || members.unbidden_exit(index).is_some()
+                || index == member && members.exit(index).is_some()
         };
         let done = |members: &Troupe<Event>| {
             condition(members.events(member)) || (0..members.len()).any(|index| has_stopped(members, index))

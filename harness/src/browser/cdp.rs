@@ -174,22 +174,10 @@ impl Session {
             .expect("calls are plain data");
         message.push(0);
         let _ = self.shared.outgoing.send(message);
-        Box::pin(async { reply.await.map_err(|_| Gone)? })
+        Box::pin(async { reply.await.map_err(|_| anyhow!("the page or the browser is gone"))? })
     }
 
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.shared.state.lock().expect("no holder panics")
     }
 }
-
-/// The error of a call whose page or browser ended first.
-#[derive(Debug)]
-pub(crate) struct Gone;
-
-impl std::fmt::Display for Gone {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the page or the browser is gone")
-    }
-}
-
-impl std::error::Error for Gone {}

@@ -22,9 +22,9 @@ pub struct Engine {
 
 impl Engine {
     /// The names of the engines that come with Crosswire.
-    pub const BUILT_IN: [&str; 4] = ["webrtc-rs", "chromium", "firefox", "str0m"];
+    pub(crate) const BUILT_IN: [&str; 4] = ["webrtc-rs", "chromium", "firefox", "str0m"];
 
-    /// One of [`Engine::BUILT_IN`].
+    /// `webrtc-rs`, `chromium`, `firefox` or `str0m`.
     pub fn built_in(name: &str) -> Self {
         Self { name: name.into(), command: Vec::new() }
     }
@@ -79,6 +79,28 @@ impl Pool {
 
     /// Has `engines` run on `hosts`, one on each.
     pub async fn provide(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<Vec<Running>> {
+        let first_new = self.troupe.len();
+        let outcome = self.start_missing(lab, engines, hosts).await;
+        // After an error, one that was started but not yet greeted would run on unused.
+        for member in first_new..self.troupe.len() {
+            if !self.sides.iter().flatten().any(|running| running.member == member) {
+                self.troupe.retire(member);
+            }
+        }
+        outcome?;
+        let chosen = self
+            .sides
+            .iter()
+            .zip(engines)
+            .flat_map(|(side, engine)| side.iter().find(|running| running.engine == **engine));
+        let running: Vec<_> = chosen.cloned().collect();
+        lab.record(|result| {
+            result.tools.extend(running.iter().map(|one| (one.engine.name.clone(), one.version.clone())))
+        });
+        Ok(running)
+    }
+
+    async fn start_missing(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<()> {
         let mut started = Vec::new();
         for (side, (engine, host)) in engines.iter().zip(hosts).enumerate() {
             // On the shared clock, an idle engine's timers would slow every later cell.
@@ -94,19 +116,10 @@ impl Pool {
             }
         }
         for (side, member) in started {
-            let greeted = self.greeting(engines[side], member).await;
-            self.sides[side].push(greeted.inspect_err(|_| self.troupe.retire(member))?);
+            let running = self.greeting(engines[side], member).await?;
+            self.sides[side].push(running);
         }
-        let chosen = self
-            .sides
-            .iter()
-            .zip(engines)
-            .flat_map(|(side, engine)| side.iter().find(|running| running.engine == **engine));
-        let running: Vec<_> = chosen.cloned().collect();
-        lab.record(|result| {
-            result.tools.extend(running.iter().map(|one| (one.engine.name.clone(), one.version.clone())))
-        });
-        Ok(running)
+        Ok(())
     }
 
     async fn greeting(&mut self, engine: &Engine, member: usize) -> Result<Running> {

@@ -55,7 +55,7 @@ impl Network {
         if self == Self::Lossy { bad } else { Impairment::default() }
     }
 
-    /// Checks the candidate types of a selected pair. The far end of a relayed pair may show as any type.
+    /// Checks the candidate types of a selected pair. A relayed address that was learnt from a check shows as `prflx`.
     pub(super) fn check_path(self, side: usize, local: &str, remote: &str) -> Result<()> {
         let is_right = match self {
             Self::Lan | Self::Lossy | Self::Ipv6 => [local, remote].iter().all(|kind| ["host", "prflx"].contains(kind)),
@@ -123,12 +123,8 @@ impl Ground {
                          chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp counter drop; }";
             lab.firewall(firewall.insert(offerer.clone()), rules).await?;
         }
-        if turn.is_some() {
-            let listening = async {
-                lab.until_listening(TURN_PORT).await;
-                Ok(())
-            };
-            lab.wait_for("coturn to listen", Duration::from_secs(30), listening).await?;
+        if let Some(turn) = &turn {
+            lab.wait_for_port(turn, TURN_PORT).await?;
         }
         Ok(Self { network, hosts: [offerer, answerer], wire, ice_servers, firewall, _turn: turn })
     }

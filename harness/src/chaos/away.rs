@@ -101,7 +101,7 @@ impl<S: Subject> Run<'_, S> {
         const LOOK_EVERY: Duration = Duration::from_secs(1);
         let mut waited = Duration::ZERO;
         while waited < self.replay.settle && !condition(self).await? {
-            self.pause(LOOK_EVERY).await?;
+            self.lab.pause(LOOK_EVERY).await?;
             waited += LOOK_EVERY;
         }
         if !waited.is_zero() {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
 use super::replay::Replay;
@@ -99,7 +99,6 @@ impl std::fmt::Display for Story {
 
 /// The other half of [`Batch::launch`], inside the lab.
 pub(crate) fn perform() -> Result<i32> {
-    let briefing = Briefing::received().context("this subcommand is for Crosswire's own use")?;
-    let (config, plan): (PathBuf, Plan) = briefing.job()?;
+    let (briefing, (config, plan)) = Briefing::with_job::<(PathBuf, Plan)>()?;
     briefing.perform(Verdict::Error, async |lab| super::run(lab, &Config::load(Path::new(&config))?, &plan).await)
 }

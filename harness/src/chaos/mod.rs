@@ -10,6 +10,7 @@
 //! #[test]
 //! fn a_note_written_offline_is_kept() {
 //!     crosswire::cell(async |lab| {
+//!         lab.fast_forward(std::time::SystemTime::now())?;
 //!         let mut app = App::start(lab, &Config::load("crosswire.toml")?, 1).await?;
 //!         let phone = app.device("A")?;
 //!         phone.offline(Sockets::Cut).await?;

@@ -77,7 +77,7 @@ impl Replay {
     }
 
     /// The file's text, with one step on each line.
-    pub fn to_json(&self) -> String {
+    pub(super) fn to_json(&self) -> String {
         let steps: Vec<_> = self
             .steps
             .iter()
@@ -109,7 +109,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(64))]
+        #![proptest_config(crate::testing::seeded_cases(64))]
         #[test]
         fn a_file_reads_back_as_it_was_written(seed: u64, count in 0..100u32) {
             assert_eq!(Replay::parse(&replay(seed, count).to_json()).unwrap(), replay(seed, count));
@@ -123,5 +123,14 @@ mod tests {
         assert!(message.contains("line 7") && message.contains("did you mean `half-open`?"), "{message}");
         let stranger = Replay { steps: vec![Step::Cut { device: "C".into() }], ..replay(1, 0) };
         assert!(stranger.check(&cast()).unwrap_err().to_string().contains("step 1"));
+    }
+
+    #[test]
+    fn fuzz_a_replay() {
+        crate::testing::fuzz_text(&replay(7, 3).to_json(), |text| {
+            if let Ok(read) = Replay::parse(text) {
+                assert_eq!(Replay::parse(&read.to_json()).unwrap().steps, read.steps);
+            }
+        });
     }
 }

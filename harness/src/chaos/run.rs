@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -98,6 +98,7 @@ impl Plan {
         weights: &BTreeMap<Action, u16>,
     ) -> Result<()> {
         let cast = subject.cast();
+        ensure!(cast.devices.len() >= 2, "chaos needs two devices or more, and the subject has {:?}", cast.devices);
         let replay =
             Replay { seed: self.seed, start: self.start, settle: self.settle.unwrap_or(settle), steps: Vec::new() };
         let situation = Situation::calm(&cast);
@@ -195,11 +196,12 @@ impl<S: Subject> Run<'_, S> {
         self.replay.steps.push(step.clone());
         self.lab.note("chaos", format!("step {}: {step}", self.replay.steps.len()));
         match step {
-            Step::Wait { ms } => self.pause(Duration::from_millis((*ms).into())).await?,
+            Step::Wait { ms } => self.lab.pause(Duration::from_millis((*ms).into())).await?,
             Step::Act { device, .. } if !self.any_effect => {
                 let before = self.subject.state(device).await?;
                 self.perform(step).await?;
-                self.any_effect = before.is_some() && self.subject.state(device).await? != before;
+                self.any_effect =
+                    before.is_some() && self.subject.state(device).await?.is_some_and(|after| Some(after) != before);
             }
             _ => self.perform(step).await?,
         }
@@ -237,12 +239,7 @@ impl<S: Subject> Run<'_, S> {
         }
         self.lab.clock().stir();
         self.subject.apply(step).await?;
-        self.pause(BEAT).await
-    }
-
-    /// Lets time pass, unless something crashes first.
-    pub async fn pause(&self, time: Duration) -> Result<()> {
-        self.lab.within(time, std::future::pending::<()>()).await.map(drop)
+        self.lab.pause(BEAT).await
     }
 
     pub async fn states(&mut self) -> Result<States> {
@@ -274,9 +271,9 @@ impl<S: Subject> Run<'_, S> {
             let left = || settle.saturating_sub(lab.clock().now() - calm);
             let pause = agreement.pause(at).min(left());
             if agreement.since.is_some() {
-                self.pause(pause).await?;
+                self.lab.pause(pause).await?;
             } else if lab.within(pause, self.subject.activity()).await?.is_some() {
-                self.pause(BEAT.min(left())).await?;
+                self.lab.pause(BEAT.min(left())).await?;
             }
         }
 
@@ -319,6 +316,10 @@ impl<S: Subject> Run<'_, S> {
             result.closing = format!("final states: {}", excerpt(&states.to_string(), 20_000));
             result.failure_kind = failed.then(|| result.failure_kind.take().unwrap_or("crash".into()));
         });
+        // After a crash, the other devices still have evidence to give.
+        if failed {
+            self.lab.stand_down();
+        }
         self.subject.save_evidence(outcome.is_err()).await;
         outcome
     }

@@ -96,7 +96,7 @@ pub(super) mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(64))]
+        #![proptest_config(crate::testing::seeded_cases(64))]
         #[test]
         fn every_step_makes_sense_and_calm_undoes_them_all(seed: u64, count in 0..200u32) {
             let (steps, mut situation) = (draw(seed, count, &cast(), &BTreeMap::new()), Situation::calm(&cast()));

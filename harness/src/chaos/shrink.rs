@@ -1,6 +1,8 @@
 //! Finds a short run that fails in the same way as a long one. Pure: the caller does the running.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::mem::discriminant;
 
 use futures_util::future::join_all;
 
@@ -35,15 +37,12 @@ struct Search<'a, F> {
 impl<F: AsyncFn(&[Step]) -> Option<bool>> Search<'_, F> {
     async fn run(&mut self) -> Option<()> {
         // A few runs can rule out whole kinds of step, wherever they lie.
-        let mut kinds: Vec<_> = self.best.iter().map(std::mem::discriminant).collect();
-        kinds.sort_by_key(|kind| {
-            std::cmp::Reverse(self.best.iter().filter(|step| std::mem::discriminant(*step) == *kind).count())
-        });
         let mut seen = HashSet::new();
-        kinds.retain(|kind| seen.insert(*kind));
+        let mut kinds: Vec<_> = self.best.iter().map(discriminant).filter(|kind| seen.insert(*kind)).collect();
+        kinds.sort_by_cached_key(|kind| Reverse(self.best.iter().filter(|step| discriminant(*step) == *kind).count()));
         self.sweep(|best, at| {
-            Some(best.iter().filter(|step| Some(&std::mem::discriminant(*step)) != kinds.get(at)).cloned().collect())
-                .filter(|_| at < kinds.len())
+            let kind = *kinds.get(at)?;
+            Some(best.iter().filter(|step| discriminant(*step) != kind).cloned().collect())
         })
         .await?;
 
@@ -116,8 +115,14 @@ mod tests {
         (shrink(steps.to_vec(), &cast(), width, judge).now_or_never().expect("the judge never waits"), runs.get())
     }
 
+    #[test]
+    fn the_longest_run_is_shrunk_within_the_budget() {
+        let steps = draw(1, super::super::STEP_LIMIT, &cast(), &Default::default());
+        assert!(shrunk(&steps, 2, super::super::batch::SHRINK_RUNS).0.len() <= 6);
+    }
+
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(64))]
+        #![proptest_config(crate::testing::seeded_cases(64))]
         #[test]
         fn what_is_left_still_fails_and_has_no_step_to_spare(seed: u64, width in 1..5usize) {
             let steps = draw(seed, 60, &cast(), &Default::default());

@@ -84,7 +84,7 @@ impl Step {
     }
 
     /// The service that the step is aimed at, if any.
-    pub fn service(&self) -> Option<&str> {
+    pub(super) fn service(&self) -> Option<&str> {
         match self {
             Self::Down { service } | Self::Up { service } | Self::Restart { service } => Some(service),
             _ => None,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
@@ -118,7 +119,7 @@ impl Chaos {
         for cell in
             cells.iter_mut().filter(|cell| cell.verdict == Verdict::Fail && cell.replay.is_some() && !self.no_shrink)
         {
-            if !kinds.insert(cell.failure_kind.clone()) {
+            if !kinds.insert((cell.failure_kind.clone(), cell.real_time.is_some())) {
                 continue;
             }
             if cell.real_time.is_some() {
@@ -128,7 +129,10 @@ impl Chaos {
             let bar = super::runner::progress_bar(SHRINK_RUNS.into(), &format!("shrinking {}", cell.name));
             let story = runner.unless_interrupted(batch.shrink(cell, |runs| bar.set_position(runs.into()))).await;
             bar.finish_and_clear();
-            if let Some(story) = story.transpose().context("can't shrink")? {
+            if let Some(Err(error)) = &story {
+                println!("{} is not shrunk: {error:#}", cell.name);
+                cell.notes.push(format!("not shrunk: {error:#}"));
+            } else if let Some(Ok(story)) = story {
                 cell.rerun = cell.shrunk_replay.as_deref().map(again);
                 println!(
                     "\n{} fails in {} step{}:\n{story}     again: {}\n",
@@ -149,7 +153,15 @@ impl ReplayFile {
         let batch = batch(&self.common, self.real_time, 1)?;
         let replay = Replay::load(&self.file).map_err(Usage::from)?;
         batch.check(&replay).with_context(|| self.file.display().to_string()).map_err(Usage::from)?;
-        let launch = batch.launch(&format!("replay-seed-{}", replay.seed), &replay.into())?;
+        let mut launch = batch.launch(&format!("replay-seed-{}", replay.seed), &replay.into())?;
+        // A cell starts by clearing its folder.
+        if launch
+            .evidence()
+            .canonicalize()
+            .is_ok_and(|folder| self.file.canonicalize().is_ok_and(|file| file.starts_with(folder)))
+        {
+            launch.name += "-again";
+        }
         // The file is most likely among the earlier results, so those stay.
         let mut runner = Runner::keeping_evidence(&batch.out)?;
         runner

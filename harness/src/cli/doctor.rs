@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anstream::println;
+use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::browser::{Launch as BrowserLaunch, ScriptPage};
@@ -89,8 +90,7 @@ async fn attempt(trial: Trial) -> Result<String> {
 
 /// The other half of [`attempt`], inside the lab.
 pub(super) fn perform() -> Result<i32> {
-    let briefing = Briefing::received().context("this subcommand is for Crosswire's own use")?;
-    let trial = briefing.job()?;
+    let (briefing, trial) = Briefing::with_job()?;
     briefing.perform(Verdict::Error, async |lab| {
         let finding = try_out(lab, trial).await?;
         lab.record(|result| result.notes.push(finding));

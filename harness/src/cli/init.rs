@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
+use anstream::println;
 use anyhow::{Context, Result};
 
 use super::Usage;

@@ -1,4 +1,6 @@
 //! The `crosswire` command: its arguments, and which code each subcommand runs.
+//!
+//! It prints through anstream, whose macros ignore a closed pipe: a run must outlive `| head`.
 
 mod chaos;
 mod doctor;
@@ -10,6 +12,7 @@ mod runner;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use anstream::{eprintln, println};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -117,6 +120,8 @@ enum Command {
         out: PathBuf,
         #[arg(long, value_parser = runner::parse_partition)]
         partition: Option<(usize, usize)>,
+        #[arg(long)]
+        tests_failed: bool,
     },
 }
 
@@ -179,7 +184,9 @@ fn run(command: Command) -> Result<i32> {
             Ok(0)
         }
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Arguments::command(), "crosswire", &mut std::io::stdout());
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "crosswire", &mut script);
+            println!("{}", String::from_utf8(script)?.trim_end());
             Ok(0)
         }
         Command::ChaosCell => crate::chaos::batch::perform(),
@@ -203,15 +210,7 @@ fn run(command: Command) -> Result<i32> {
         }
         Command::Lab { isolate, scratch, arguments } => launch::enter(isolate, &scratch, &arguments),
         Command::Begin { out } => report::clear(&out).map(|()| 0),
-        Command::Finish { out, partition } => {
-            let cells = report::collect(&out)?;
-            runner::print_remarkable(&cells);
-            runner::finish(
-                cells,
-                partition.map(|(share, of)| report::Shard { suite: "interop".into(), share, of }),
-                &out,
-            )
-        }
+        Command::Finish { out, partition, tests_failed } => runner::finish_tests(&out, partition, tests_failed),
     }
 }
 

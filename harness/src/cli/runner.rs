@@ -1,11 +1,12 @@
 //! What the commands that run cells share: options, parallel labs, progress, Ctrl-C and the ending.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -100,7 +101,7 @@ impl Runner {
             Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
         })?;
         ensure!(
-            lock.try_lock().is_ok(),
+            !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
             Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
         );
         report::clear_summaries(out).map_err(Usage::from)?;
@@ -135,8 +136,8 @@ impl Runner {
                     bar.suspend(|| println!("on real time: {}", one_line(reason)));
                 }
                 // The closing grid shows the rest.
-                if cell.grid.is_none() || !cell.verdict.is_acceptable() || !cell.notes.is_empty() || total <= 20 {
-                    bar.suspend(|| anstream::println!("{}", report::cell_line(cell)));
+                if cell.grid.is_none() || total <= 20 || is_remarkable(cell) {
+                    bar.suspend(|| println!("{}", report::cell_line(cell)));
                 }
                 bar.inc(1);
             }
@@ -156,7 +157,7 @@ impl Runner {
                 reason,
                 ..CellResult::default()
             });
-            self.cells.last().iter().for_each(|cell| anstream::println!("{}", report::cell_line(cell)));
+            self.cells.last().iter().for_each(|cell| println!("{}", report::cell_line(cell)));
         }
     }
 
@@ -166,7 +167,7 @@ impl Runner {
 }
 
 /// Ends a run: audits, writes the results, and returns the exit code.
-pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
+fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
     let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
     stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
     publish(&Results { shard, ..Results::new(cells, leaks) }, out)
@@ -174,16 +175,34 @@ pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -
 
 fn publish(results: &Results, out: &Path) -> Result<i32> {
     results.write(out)?;
-    anstream::println!("{}\nreport: {}", results.summary(), out.join(report::HTML_FILE).display());
+    println!("{}\nreport: {}", results.summary(), out.join(report::HTML_FILE).display());
     Ok(results.exit_code())
 }
 
+/// Whether the totals and the grids would leave something unsaid about it.
+fn is_remarkable(cell: &CellResult) -> bool {
+    !cell.verdict.is_acceptable() || cell.verdict != Verdict::Pass && cell.grid.is_none() || !cell.notes.is_empty()
+}
+
 /// For cells whose verdicts were not printed as they came.
-pub(super) fn print_remarkable(cells: &[CellResult]) {
-    let remarkable = cells.iter().filter(|cell| {
-        !cell.verdict.is_acceptable() || cell.verdict != Verdict::Pass && cell.grid.is_none() || !cell.notes.is_empty()
-    });
-    remarkable.for_each(|cell| anstream::println!("{}", report::cell_line(cell)));
+fn print_remarkable(cells: &[CellResult]) {
+    cells.iter().filter(|cell| is_remarkable(cell)).for_each(|cell| println!("{}", report::cell_line(cell)));
+}
+
+/// Ends a run of the tests, from what their cells have left in `out`.
+pub(super) fn finish_tests(out: &Path, partition: Option<(usize, usize)>, tests_failed: bool) -> Result<i32> {
+    let mut cells = report::collect(out)?;
+    if tests_failed && cells.iter().all(|cell| cell.verdict.is_acceptable()) {
+        cells.push(CellResult {
+            name: partition.map_or("tests".into(), |(share, _)| format!("tests-of-shard-{share}")),
+            axis: "tests".into(),
+            verdict: Verdict::Fail,
+            reason: "a test failed outside any cell; nextest's output names it".into(),
+            ..CellResult::default()
+        });
+    }
+    print_remarkable(&cells);
+    finish(cells, partition.map(|(share, of)| Shard { suite: "interop".into(), share, of }), out)
 }
 
 /// `crosswire report`.

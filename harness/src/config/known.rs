@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 pub struct KnownFailure {
     /// The engine or library at fault.
     pub engine: String,
-    /// The start of the version that has the bug.
+    /// The start of the version that has the bug. Clients and audio peers tell none, so leave it out for them.
+    #[serde(default)]
     pub version: String,
     /// The names of the cells that it fails. `*` stands for any text.
     pub cells: Vec<String>,
@@ -38,6 +39,6 @@ impl KnownFailure {
     /// Whether it is about `cell`, given the version of its engine that ran there, if one did.
     pub(crate) fn covers(&self, cell: &str, version: Option<&String>) -> bool {
         let is_named = self.cells.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(cell));
-        is_named && version.is_some_and(|version| version.starts_with(&self.version))
+        is_named && version.map_or("", String::as_str).starts_with(&self.version)
     }
 }

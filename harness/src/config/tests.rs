@@ -58,16 +58,22 @@ fn another_encoding_is_named() {
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::seeded_cases(256))]
-    #[test]
-    fn a_damaged_file_never_panics(at in 0..CLEAN.len(), noise in ".{0,4}") {
-        let mut text = CLEAN.to_owned();
-        text.insert_str(CLEAN.floor_char_boundary(at), &noise);
-        assert!(load(text).err().is_none_or(|message| message.contains("crosswire.toml")));
-    }
-
+    #![proptest_config(crate::testing::seeded_cases(256))]
     #[test]
     fn seconds_read_the_same_with_or_without_a_space(seconds in 0..86_400u64, unit in "(s|S|sec|seconds)", gap in " ?") {
         assert_eq!(parse_duration(&format!("{seconds}{gap}{unit}")).unwrap(), Duration::from_secs(seconds));
     }
+}
+
+#[test]
+fn fuzz_a_config() {
+    let more = "[chaos.weights]\ncut = 1\n[[service]]\nname = 'a'\ncommand = ['a']\nport = 1\nhosts = ['a.example']";
+    crate::testing::fuzz_text(&format!("{CLEAN}{more}"), |text| _ = Config::parse(text).map(|config| config.check()));
+}
+
+#[test]
+fn fuzz_a_duration() {
+    crate::testing::fuzz_text("1 h 2min 30.5S", |text| {
+        assert!(parse_duration(text).ok().is_none_or(|duration| duration.as_secs() <= 86_400));
+    });
 }

@@ -15,10 +15,12 @@ function crosswireEngine(report) {
     const { label, ordered, maxRetransmits, maxPacketLifeTime } = channel;
     peer.channels.set(label, channel);
     channel.binaryType = "arraybuffer";
-    channel.onopen = () => {
+    const opened = () => {
       if (first !== null) channel.send(first);
       report({ event: "open", pc, label, ordered, max_retransmits: maxRetransmits, max_packet_life_time: maxPacketLifeTime });
     };
+    // Now and then Chromium takes an incoming channel back to `connecting`, and then opens it again.
+    channel.addEventListener("open", opened, { once: true });
     channel.onclose = () => report({ event: "closed", pc, label });
     channel.onmessage = ({ data }) => {
       const payload = typeof data === "string" ? { text: data } : { base64: new Uint8Array(data).toBase64() };
@@ -79,15 +81,11 @@ function crosswireEngine(report) {
       case "close_channel":
         return channel.close();
       case "send":
-        // Now and then Chromium takes an incoming channel back to `connecting`, and then opens it again.
         if (channel.readyState === "connecting") await new Promise((opened) => channel.addEventListener("open", opened));
         if (channel.bufferedAmount > 1 << 20) await new Promise((drained) => (channel.onbufferedamountlow = drained));
         return channel.send(command.text ?? Uint8Array.fromBase64(command.base64));
       case "path":
         return reportPath(pc, connection);
-      case "close":
-        peers.delete(pc);
-        return connection.close();
     }
   }
 
@@ -97,7 +95,9 @@ function crosswireEngine(report) {
     try {
       if (command.op === "create") peers.set(pc, create(pc, command.ice_servers));
       const peer = peers.get(pc);
-      if (peer) peer.queue = peer.queue.then(() => obey(peer, command)).catch(fail);
+      // At once, since a `send` ahead of it may wait for good.
+      if (command.op === "close" && peers.delete(pc)) peer?.connection.close();
+      else if (peer) peer.queue = peer.queue.then(() => (peers.has(pc) ? obey(peer, command) : undefined)).catch(fail);
     } catch (error) {
       fail(error);
     }

@@ -254,3 +254,16 @@ pub fn filter_candidates(sdp: &str, keep: impl Fn(&Candidate) -> bool) -> String
     };
     sdp.split_inclusive('\n').filter(is_kept).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_description() {
+        crate::testing::fuzz_text("v=0\r\na=candidate:1 1 udp 1 192.0.2.1 9 typ host\r\na=mid:0\r\n", |sdp| {
+            assert_eq!(filter_candidates(sdp, |_| true), sdp);
+            assert!(!filter_candidates(sdp, |_| false).contains("\na=candidate:"));
+        });
+    }
+}

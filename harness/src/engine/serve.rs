@@ -1,7 +1,6 @@
 //! `crosswire engine`: a built-in engine as a program that speaks the engine protocol.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,6 +10,7 @@ use super::Capability::{self, *};
 use super::{Engine, Event, PROTOCOL_VERSION, chromium, firefox, str0m, webrtc_rs};
 use crate::browser::{Browser, Launch, ScriptPage, as_program};
 use crate::lab::Lab;
+use crate::lab::emit;
 use crate::tools::Tool;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,13 +51,11 @@ async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: 
         }
     };
 
-    let emit =
-        |event: Event| anyhow::Ok(std::io::stdout().write_all((serde_json::to_string(&event)? + "\n").as_bytes())?);
-    emit(Event::Hello { protocol: PROTOCOL_VERSION, version, capabilities })?;
+    emit(&Event::Hello { protocol: PROTOCOL_VERSION, version, capabilities })?;
     let mut commands = BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines();
     loop {
         tokio::select! {
-            event = events.recv() => emit(event.context("the engine has stopped")?)?,
+            event = events.recv() => emit(&event.context("the engine has stopped")?)?,
             line = commands.next_line() => match line? {
                 Some(line) => send(serde_json::from_str(&line).with_context(|| format!("{line:?} is not a command"))?),
                 None => return Ok(()),

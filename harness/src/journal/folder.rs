@@ -128,7 +128,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(256))]
+        #![proptest_config(crate::testing::seeded_cases(256))]
         #[test]
         fn a_name_is_one_stable_component(text in "[./\\\\\n a-zé]{0,300}") {
             let name = file_name(&text);

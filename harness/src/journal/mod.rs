@@ -9,18 +9,24 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 pub(crate) use folder::{Folder, file_name, write_atomically};
-pub use verdict::{CellResult, Place, Stop, Verdict};
-pub(crate) use verdict::{fail, require};
+pub use verdict::Verdict;
+pub(crate) use verdict::{CellResult, Place, Stop, fail, require};
 
 pub(crate) const JOURNAL_FILE: &str = "journal.txt";
 pub(crate) const FAULT_BEGINS: &str = "begins: ";
 pub(crate) const FAULT_ENDS: &str = "ends: ";
+
+/// Tells this run from others. xtask gives one to all its tests.
+pub(crate) static RUN: LazyLock<String> = LazyLock::new(|| {
+    let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
+    std::env::var("CROSSWIRE_RUN").unwrap_or_else(|_| format!("{:x}.{started:x}", std::process::id()))
+});
 
 /// What one member may log, so that a flood can't fill the disk.
 const LOG_LIMIT: usize = 32 << 20;
@@ -73,7 +79,7 @@ impl Journal {
     }
 
     /// Records a line in the merged journal and in `who`'s own log.
-    pub fn note(&self, who: &str, what: impl Display) {
+    pub(crate) fn note(&self, who: &str, what: impl Display) {
         self.record(who, &what, true);
     }
 

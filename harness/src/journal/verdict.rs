@@ -26,12 +26,12 @@ pub enum Verdict {
 
 impl Verdict {
     /// Whether this verdict lets a run succeed.
-    pub fn is_acceptable(self) -> bool {
+    pub(crate) fn is_acceptable(self) -> bool {
         matches!(self, Self::Pass | Self::Unsupported | Self::KnownFailure)
     }
 
-    /// The verdict that `error` stands for: its [`Stop`]'s, or else [`Verdict::Error`].
-    pub fn of(error: &anyhow::Error) -> Self {
+    /// The verdict that `error` stands for: its `Stop`'s, or else [`Verdict::Error`].
+    pub(crate) fn of(error: &anyhow::Error) -> Self {
         error.downcast_ref::<Stop>().map_or(Self::Error, |stop| stop.verdict)
     }
 

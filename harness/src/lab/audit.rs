@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::keeper::{lineage, list};
-use super::scratch::{self, CELL_VARIABLE, RUN, SCRATCH_VARIABLE};
+use super::scratch::{self, CELL_VARIABLE, SCRATCH_VARIABLE};
+use crate::journal::RUN;
 
 /// A process or folder that outlived its cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

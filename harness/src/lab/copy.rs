@@ -8,8 +8,10 @@ use anyhow::{Context, Result};
 
 /// Folders that are too large to copy for each run, and hold no state of the app.
 const LINKED: [&str; 5] = ["node_modules", "target", ".git", ".venv", "venv"];
+/// Where bundlers write inside those.
+const CACHES: [&str; 3] = [".cache", ".vite", ".vite-temp"];
 
-/// Copies `folder` into `place`, and returns the copy. Folders that hold one of `ours` are left out.
+/// Copies `folder` into `place`, and returns the copy. The folders in `ours` are left out.
 ///
 /// The copy stands at the same depth as the original, among links to the neighbours of each
 /// ancestor, so that paths such as `../server.js` and `../node_modules` keep working.
@@ -28,14 +30,16 @@ pub(super) fn stand_in(folder: &Path, place: &Path, ours: &[&Path]) -> Result<Pa
     while let Some(entry) = walk.next() {
         let entry = entry?;
         let (from, to, kind) = (entry.path(), mirror(entry.path()), entry.file_type());
-        let copied = if kind.is_dir() && ours.iter().any(|path| path.starts_with(from)) {
+        let copied = if kind.is_dir() && ours.contains(&from) {
             walk.skip_current_dir();
             Ok(())
         } else if kind.is_dir() && LINKED.iter().any(|name| entry.file_name() == *name) {
             walk.skip_current_dir();
-            // Entry by entry, so that a cache which a tool creates in there lands in the copy.
+            // Entry by entry, so that a cache which a tool keeps in there starts afresh in the copy.
             fs::create_dir(&to)?;
-            fs::read_dir(from)?.flatten().try_for_each(|inner| symlink(inner.path(), to.join(inner.file_name())))
+            let mut entries =
+                fs::read_dir(from)?.flatten().filter(|inner| !CACHES.iter().any(|name| inner.file_name() == *name));
+            entries.try_for_each(|inner| symlink(inner.path(), to.join(inner.file_name())))
         } else if kind.is_dir() {
             fs::create_dir(&to)
         } else if kind.is_symlink() {
@@ -48,4 +52,19 @@ pub(super) fn stand_in(folder: &Path, place: &Path, ours: &[&Path]) -> Result<Pa
         copied.with_context(|| format!("can't copy {}", from.display()))?;
     }
     Ok(mirror(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_folders_and_bundlers_caches_are_left_out() {
+        let (original, place) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folders = ["dist/site", "target/debug", "dist/out", "node_modules/.vite"];
+        folders.iter().for_each(|folder| fs::create_dir_all(original.path().join(folder)).unwrap());
+        let ours = ["dist/out", "target/out"].map(|folder| original.path().join(folder));
+        let copy = stand_in(original.path(), place.path(), &[&ours[0], &ours[1]]).unwrap();
+        assert_eq!(folders.map(|folder| copy.join(folder).exists()), [true, true, false, false]);
+    }
 }

@@ -25,7 +25,8 @@ impl Lab {
         let reason = format!("{error:#}");
         match covering.find(|known| Verdict::of(&error) == Verdict::Fail && reason.contains(&known.symptom)) {
             Some(known) => {
-                Err(Verdict::KnownFailure.because(format!("{} {}: {reason}", known.engine, tools[&known.engine])))
+                let version = tools.get(&known.engine).map(|version| format!(" {version}")).unwrap_or_default();
+                Err(Verdict::KnownFailure.because(format!("{}{version}: {reason}", known.engine)))
             }
             None => Err(error),
         }

@@ -13,6 +13,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
+use anstream::eprintln;
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -80,7 +81,7 @@ pub(crate) struct Launch {
     pub out: PathBuf,
     /// The arguments with which this executable, inside the lab, reaches [`Briefing::perform`].
     pub arguments: Vec<OsString>,
-    /// What [`Briefing::job`] reads there.
+    /// What [`Briefing::with_job`] reads there.
     pub job: Vec<u8>,
     pub real_time: Option<String>,
     /// What the user can do about a process that is off the clock, as a sentence to append.
@@ -115,7 +116,7 @@ impl Launch {
             return vec![whole];
         }
         let _ = std::fs::remove_file(self.evidence().join(RESULT_FILE));
-        if whole.verdict.is_acceptable() {
+        if whole.verdict == Verdict::Pass {
             let _ = Folder::clear(&self.evidence());
         }
         let result_of = |part: &Launch| {
@@ -307,9 +308,11 @@ impl Briefing {
         serde_json::from_str(&std::env::var(BRIEFING_VARIABLE).ok()?).ok()
     }
 
-    /// What the owner put in [`Launch::job`].
-    pub fn job<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        Ok(serde_json::from_slice(&std::fs::read(self.evidence.join(JOB_FILE))?)?)
+    /// For a hidden subcommand: the briefing, and what the owner put in [`Launch::job`].
+    pub fn with_job<T: serde::de::DeserializeOwned>() -> Result<(Self, T)> {
+        let briefing = Self::received().context("this subcommand is for Crosswire's own use")?;
+        let job = serde_json::from_slice(&std::fs::read(briefing.evidence.join(JOB_FILE))?)?;
+        Ok((briefing, job))
     }
 
     /// Runs `body`, reports to the owner and exits. A panic has the verdict `on_panic`.

@@ -32,14 +32,14 @@ use tokio::sync::watch;
 pub use self::clock::Clock;
 use self::launch::{Briefing, Obstacle};
 pub(crate) use self::network::Attachment;
-pub use self::network::Host;
+pub(crate) use self::network::Host;
 pub(crate) use self::process::LINE_LIMIT;
 pub use self::process::{Process, Signal, Spawn};
 pub use self::proxy::{Direction, Link};
 pub(crate) use self::random::Random;
 pub(crate) use self::scratch::Scratch;
-pub(crate) use self::troupe::{Troupe, recent};
-pub use self::udp::{Impairment, UdpCounts, UdpLink};
+pub(crate) use self::troupe::{Troupe, emit, recent};
+pub(crate) use self::udp::{Impairment, UdpCounts, UdpLink};
 pub(crate) use self::wire::Wire;
 use crate::journal::{CellResult, Journal, Stop, Verdict, file_name};
 use crate::tools::{Program, Tool};
@@ -179,18 +179,39 @@ impl Lab {
         outcome.with_context(|| format!("waited {} in vain for {what}", humantime::format_duration(limit)))?
     }
 
-    /// Waits until something on the lab's own network accepts connections on `port`.
-    pub async fn until_listening(&self, port: u16) {
-        let started = self.clock().now();
+    /// Lets `time` pass, unless a vital process dies first.
+    pub(crate) async fn pause(&self, time: Duration) -> Result<()> {
+        self.within(time, std::future::pending::<()>()).await.map(drop)
+    }
+
+    /// Waits until `server`, on the lab's own network, accepts connections on `port`.
+    pub(crate) async fn wait_for_port(&self, server: &Process, port: u16) -> Result<()> {
+        const LIMIT: Duration = Duration::from_secs(60);
+        let (started, what) = (self.clock().now(), format!("{} to listen on port {port}", server.name()));
         // No event tells of another process's `listen`.
-        while proxy::dial(port).await.is_err() {
-            self.clock().sleep(((self.clock().now() - started) / 50).max(Duration::from_millis(1))).await;
-        }
+        let listening = async {
+            while proxy::dial(port).await.is_err() {
+                self.clock().sleep(((self.clock().now() - started) / 50).max(Duration::from_millis(1))).await;
+            }
+        };
+        let outcome = self.within(LIMIT, listening).await.with_context(|| format!("while waiting for {what}"))?;
+        outcome.with_context(|| {
+            format!(
+                "waited {} s in vain for {what}; is that its port?{}",
+                LIMIT.as_secs(),
+                server.last_words().replacen("; its", " Its", 1)
+            )
+        })
     }
 
     /// Ends every wait in the lab, and so the cell. The first alarm stands.
     pub(crate) fn alarm(&self, verdict: Verdict, reason: String) {
         self.0.alarm.send_if_modified(|alarm| alarm.is_none() && alarm.replace(Stop { verdict, reason }).is_none());
+    }
+
+    /// Lets waits go on after an alarm that has been heard.
+    pub(crate) fn stand_down(&self) {
+        self.0.alarm.send_replace(None);
     }
 
     async fn unless_alarmed<T>(&self, work: impl Future<Output = T>) -> Result<T> {
@@ -224,6 +245,7 @@ impl Lab {
         };
         let Err(error) = overlaid else { return Ok(folder.to_owned()) };
         self.note("lab", format!("working on a copy of {}: {error:#}", folder.display()));
-        copy::stand_in(folder, &layer, &[&self.0.briefing.scratch_root, &self.0.briefing.evidence])
+        let Briefing { scratch_root, evidence, .. } = &self.0.briefing;
+        copy::stand_in(folder, &layer, &[scratch_root, evidence, &evidence.with_file_name("")])
     }
 }

@@ -61,7 +61,7 @@ fn hardware_address(number: u32) -> String {
 
 /// A machine on the lab's network.
 #[derive(Clone)]
-pub struct Host {
+pub(crate) struct Host {
     number: u32,
     address: IpAddr,
     network: Option<Arc<File>>,
@@ -69,7 +69,7 @@ pub struct Host {
 
 impl Lab {
     /// The address at which hosts reach the servers that run on the lab's own network.
-    pub fn address(&self) -> IpAddr {
+    pub(crate) fn address(&self) -> IpAddr {
         if self.is_portable() { Ipv4Addr::LOCALHOST } else { GATEWAY }.into()
     }
 
@@ -89,7 +89,7 @@ impl Lab {
     }
 
     /// Adds a host with an address and a default route, without which Chromium finds no network.
-    pub async fn host(&self) -> Result<Host> {
+    pub(crate) async fn host(&self) -> Result<Host> {
         Ok(self.attach(Attachment::default()).await?.0)
     }
 
@@ -218,7 +218,7 @@ impl Lab {
     }
 
     /// A TCP port that no other lab, and no outgoing connection, will take.
-    pub fn free_port(&self) -> Result<u16> {
+    pub(crate) fn free_port(&self) -> Result<u16> {
         // Below the ranges from which systems pick ports by themselves.
         for port in 20_000..30_000 {
             let claim = self.port_claim(port)?;

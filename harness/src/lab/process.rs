@@ -82,7 +82,7 @@ impl Lab {
 
 impl Spawn {
     /// Runs it on `host` instead of on the lab's own network.
-    pub fn on(self, host: &Host) -> Self {
+    pub(crate) fn on(self, host: &Host) -> Self {
         Self { host: host.clone(), ..self }
     }
 
@@ -107,12 +107,12 @@ impl Spawn {
     }
 
     /// Keeps its output out of the merged journal. Its own log still has it.
-    pub fn quiet(self) -> Self {
+    pub(crate) fn quiet(self) -> Self {
         Self { quiet: true, ..self }
     }
 
     /// With `false`, leaves it on real time even if the lab runs on the shared clock.
-    pub fn clocked(self, clocked: bool) -> Self {
+    pub(crate) fn clocked(self, clocked: bool) -> Self {
         Self { clocked, ..self }
     }
 
@@ -124,7 +124,10 @@ impl Spawn {
     /// Starts it.
     pub fn start(self) -> Result<Process> {
         let Self { lab, name, mut command, host, vital, remedy, on_line, talks, quiet, clocked, privileged } = self;
-        command.env_remove(BRIEFING_VARIABLE).env("TMPDIR", lab.temporary_files()).process_group(0);
+        if !command.get_envs().any(|(variable, _)| variable == "TMPDIR") {
+            command.env("TMPDIR", lab.temporary_files());
+        }
+        command.env_remove(BRIEFING_VARIABLE).process_group(0);
         command.stdin(if talks { Stdio::piped() } else { Stdio::null() }).stdout(Stdio::piped()).stderr(Stdio::piped());
         if clocked {
             lab.clock().enrol(&mut command);
@@ -167,7 +170,8 @@ impl Spawn {
             let Ok(status) = child.wait().await else { return };
             let _ = nix::sys::signal::killpg(id, Signal::SIGKILL);
             shared.reaped.store(true, Ordering::Relaxed);
-            // A daemon that it forked may keep the pipes open for good.
+            // A daemon that it forked may keep the pipes open for good. The cell must not pass meanwhile.
+            let _pacing = shared.vital.lock().expect("no holder panics").map(|_| lab.clock().pace());
             let _ = tokio::time::timeout(Duration::from_millis(500), futures_util::future::join_all(readers)).await;
             if !quiet && !shared.silenced.load(Ordering::Relaxed) {
                 lab.note(&name, format!("ended with {status}"));
@@ -208,7 +212,7 @@ impl Output {
                 let _ = listener.send(line).await;
             } else {
                 let mut tail = self.shared.tail.lock().expect("no holder panics");
-                if tail.len() == TAIL_LINES {
+                if tail.len() >= TAIL_LINES {
                     tail.pop_front();
                 }
                 tail.push_back(excerpt(&line, 400));
@@ -219,6 +223,12 @@ impl Output {
 }
 
 impl Shared {
+    fn signal(&self, group: Pid, signal: Signal) {
+        if !self.reaped.load(Ordering::Relaxed) {
+            let _ = nix::sys::signal::killpg(group, signal);
+        }
+    }
+
     fn last_words(&self) -> String {
         let tail = self.tail.lock().expect("no holder panics");
         let lines: String = tail.iter().map(|line| format!("\n    {}", one_line(line))).collect();
@@ -228,7 +238,7 @@ impl Shared {
 
 impl Process {
     /// Its name in the journal.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
@@ -239,13 +249,27 @@ impl Process {
 
     /// Sends `signal` to its process group, unless it has ended.
     pub fn signal(&self, signal: Signal) {
-        if !self.shared.reaped.load(Ordering::Relaxed) {
-            let _ = nix::sys::signal::killpg(self.id, signal);
-        }
+        self.shared.signal(self.id, signal);
+    }
+
+    /// Asks it to end, and ends it if it has not in a few seconds.
+    pub(super) fn terminate(&self) {
+        self.signal(Signal::SIGTERM);
+        let (shared, id) = (self.shared.clone(), self.id);
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            shared.signal(id, Signal::SIGKILL);
+        });
+    }
+
+    /// Ends it, with `reason` among its last words.
+    pub(super) fn kill_because(&self, reason: String) {
+        self.shared.tail.lock().expect("no holder panics").push_back(format!("(killed, as {reason})"));
+        self.signal(Signal::SIGKILL);
     }
 
     /// Changes what [`Spawn::vital`] set. With `None`, its exit raises no alarm.
-    pub fn set_vital(&self, verdict: Option<Verdict>) {
+    pub(crate) fn set_vital(&self, verdict: Option<Verdict>) {
         *self.shared.vital.lock().expect("no holder panics") = verdict;
     }
 

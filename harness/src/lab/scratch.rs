@@ -7,9 +7,10 @@ use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::journal::RUN;
 
 /// Names the scratch folder in the environment of every process in a lab.
 pub(super) const SCRATCH_VARIABLE: &str = "CROSSWIRE_SCRATCH";
@@ -17,15 +18,11 @@ pub(super) const SCRATCH_VARIABLE: &str = "CROSSWIRE_SCRATCH";
 pub(super) const CELL_VARIABLE: &str = "CROSSWIRE_CELL";
 const OWNER_FILE: &str = "owner";
 
-/// Tells this run's folders from those of other runs. xtask gives one to all its tests.
-pub(crate) static RUN: LazyLock<String> = LazyLock::new(|| {
-    let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
-    std::env::var("CROSSWIRE_RUN").unwrap_or_else(|_| format!("{:x}.{started:x}", std::process::id()))
-});
-
 pub(crate) struct Scratch {
     folder: tempfile::TempDir,
     _owner: File,
+    /// The audit waits for this, so it never meets a folder that is half made or half removed.
+    gate: File,
 }
 
 impl Scratch {
@@ -33,19 +30,25 @@ impl Scratch {
         let root = root()?;
         let create = || -> Result<Self> {
             let gate = File::open(&root)?;
-            // The audit waits for the gate, so it never meets a folder that isn't locked yet.
             gate.lock_shared()?;
             let folder = tempfile::Builder::new().prefix(&format!("{}-", *RUN)).tempdir_in(&root)?;
             let mut owner = File::create(folder.path().join(OWNER_FILE))?;
             owner.lock()?;
             owner.write_all(cell.as_bytes())?;
-            Ok(Self { folder, _owner: owner })
+            gate.unlock()?;
+            Ok(Self { folder, _owner: owner, gate })
         };
         create().with_context(|| format!("can't make a folder in {}; free some space, or set TMPDIR", root.display()))
     }
 
     pub fn path(&self) -> &Path {
         self.folder.path()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = self.gate.lock_shared();
     }
 }
 

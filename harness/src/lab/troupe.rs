@@ -1,6 +1,7 @@
 //! Processes that keep a contract: orders on stdin, and one JSON event on each line of stdout.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -17,6 +18,8 @@ use crate::tools::{Tool, prepend_paths};
 /// Far more than any cell's member says, and few enough to hold.
 const EVENT_LIMIT: usize = 200_000;
 const BYTE_LIMIT: usize = 256 << 20;
+/// How long a member may leave its stdin full.
+const DEAFNESS_LIMIT: Duration = Duration::from_secs(40);
 
 enum News {
     Line(String),
@@ -51,7 +54,7 @@ impl Lab {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.programs_folder.get().map_or(Path::new("."), PathBuf::as_path));
         if ["node", "npm", "npx"].iter().any(|name| program == name) && which::which("node").is_err() {
-            command.env("PATH", prepend_paths(&[self.tool(Tool::Node)?.path.with_file_name("")], "PATH"));
+            prepend_paths(&mut command, "PATH", &[self.tool(Tool::Node)?.path.with_file_name("")]);
         }
         Ok(command)
     }
@@ -106,9 +109,12 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
         &self.members[member].events
     }
 
-    /// If it has died, the next wait says so.
+    /// If it has died, or is killed here for not reading, the next wait says so.
     pub async fn tell(&mut self, member: usize, order: &str) {
-        let _ = self.members[member].process.tell(order).await;
+        let process = &mut self.members[member].process;
+        if let Ok(None) = self.lab.within(DEAFNESS_LIMIT, process.tell(order)).await {
+            process.kill_because(format!("it did not read its stdin for {} s", DEAFNESS_LIMIT.as_secs()));
+        }
     }
 
     /// From now on its exit is no surprise.
@@ -127,7 +133,8 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
         self.members[member].retired = true;
         self.process(member).silence();
         self.dismiss(member);
-        self.process(member).signal(super::Signal::SIGTERM);
+        self.process(member).terminate();
+        self.take_events(member);
     }
 
     /// Its events since the last call, for a member that talks too much to keep it all.
@@ -151,7 +158,9 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
             while !done(self) {
                 let mut batch = Vec::new();
                 self.news.1.recv_many(&mut batch, 256).await;
-                batch.into_iter().try_for_each(|(index, news)| self.hear(index, news))?;
+                // All of it, as the other members may be needed again after one has failed.
+                let outcomes: Vec<_> = batch.into_iter().map(|(index, news)| self.hear(index, news)).collect();
+                outcomes.into_iter().collect::<Result<()>>()?;
             }
             anyhow::Ok(())
         };
@@ -209,6 +218,11 @@ impl<E: DeserializeOwned + Serialize> Troupe<E> {
             self.process(member).last_words()
         )
     }
+}
+
+/// The members' half of a contract: prints one event.
+pub(crate) fn emit(event: &impl Serialize) -> std::io::Result<()> {
+    std::io::stdout().write_all((serde_json::to_string(event)? + "\n").as_bytes())
 }
 
 pub(crate) fn recent(name: &str, events: &[impl Serialize]) -> String {

@@ -85,19 +85,11 @@ pub struct UdpLink {
 }
 
 impl UdpLink {
-    /// Listens on a free loopback port, and relays to `server`.
-    pub fn new(lab: &Lab, server: SocketAddr, seed: u64, impairment: Impairment) -> Result<Self> {
-        Self::serve(lab, std::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?, server, Dice::new(seed, impairment))
-    }
-
     /// Makes `server` appear at `address` on `host`.
-    pub(crate) fn on_host(lab: &Lab, host: &Host, address: SocketAddr, server: SocketAddr) -> Result<Self> {
+    pub fn new(lab: &Lab, host: &Host, address: SocketAddr, server: SocketAddr) -> Result<Self> {
         let front =
             host.run(|| std::net::UdpSocket::bind(address)).with_context(|| format!("can't relay UDP {address}"))?;
-        Self::serve(lab, front, server, Dice::new(0, Impairment::default()))
-    }
-
-    fn serve(lab: &Lab, front: std::net::UdpSocket, server: SocketAddr, dice: Dice) -> Result<Self> {
+        let dice = Dice::new(0, Impairment::default());
         let (address, dice) = (front.local_addr()?, Arc::new(Mutex::new(dice)));
         let (front, lab, shared) = (roomy(front)?, lab.clone(), dice.clone());
         let relay = tokio::spawn(async move {
@@ -113,9 +105,10 @@ impl UdpLink {
         self.address
     }
 
-    /// Applies to datagrams that enter from now on.
-    pub fn impair(&self, impairment: Impairment) {
-        self.dice.lock().expect("no holder panics").impairment = impairment;
+    /// Applies to datagrams that enter from now on. `seed` decides which of them it hits.
+    pub fn impair(&self, seed: u64, impairment: Impairment) {
+        let mut dice = self.dice.lock().expect("no holder panics");
+        *dice = Dice { counts: dice.counts, ..Dice::new(seed, impairment) };
     }
 
     /// The proof that the impairment happened.
@@ -199,7 +192,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(32))]
+        #![proptest_config(crate::testing::seeded_cases(32))]
         #[test]
         fn loss_is_seeded_counted_and_near_its_rate(seed: u64, loss in 0.0..1.0) {
             let impairment = Impairment { loss, ..Impairment::default() };

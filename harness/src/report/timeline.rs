@@ -113,12 +113,20 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(512))]
+        #![proptest_config(crate::testing::seeded_cases(512))]
         #[test]
         fn any_text_gives_marks_inside_the_drawing(journal in "((-?[0-9]{1,2}|NaN|inf) [AB é]?\t(begins: |ends: |#)?[xy]?\n|.){0,30}") {
             let Timeline { end, lanes, spans, marks, .. } = Timeline::of(&journal);
             let points = marks.iter().map(|mark| (mark.0, mark.1)).chain(spans.iter().map(|span| (span.0, span.2)));
             assert!(points.into_iter().all(|(lane, time)| lane < lanes.len() && (0.0..=end).contains(&time)));
         }
+    }
+
+    #[test]
+    fn fuzz_a_journal() {
+        crate::testing::fuzz_text("  1.000 A \tbegins: x\n  1e2 chaos\tcalm\n  300.5 A \tends: x\nPASS", |text| {
+            let Timeline { end, lanes, marks, .. } = Timeline::of(text);
+            assert!(marks.iter().all(|mark| mark.0 < lanes.len() && mark.1 <= end));
+        });
     }
 }

@@ -3,22 +3,18 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::StreamExt;
 
-use super::room::{Client, PATIENCE, Room, Topology};
+use super::room::{Client, Room, Topology};
 use super::scenarios::{add_busy, check_session, connected, gather, others, play};
 use super::transcript::{Transcript, pick};
 use super::{Event, oracle};
-use crate::journal::{fail, require};
+use crate::journal::{Verdict, fail, require};
 use crate::lab::{Host, Lab, Signal, audit};
 
 fn messages(said: &Transcript) -> usize {
     said.all(pick!(Event::ChannelMessage { .. } => ())).len()
-}
-
-fn under_last_plan(said: &Transcript) -> Transcript {
-    said.since_last(|event| matches!(event, Event::SessionPlan(_)))
 }
 
 /// Two clients start a game with a seat-holder, which leaves. The third client takes its seat.
@@ -44,7 +40,7 @@ pub async fn late_join(lab: &Lab, [first, second, late]: &[Client; 3]) -> Result
     room.seat([joiner]).await?;
     room.until_success().await?;
     for member in [0, 1, joiner] {
-        let channels = |said: &Transcript| under_last_plan(said).all(pick!(Event::ChannelOpen { .. } => ())).len();
+        let channels = |said: &Transcript| said.under_last_plan().all(pick!(Event::ChannelOpen { .. } => ())).len();
         room.until(member, "four channels under the new plan", |said| channels(said) == 4).await?;
     }
 
@@ -103,7 +99,7 @@ pub async fn reconnect(lab: &Lab, clients: &[Client]) -> Result<()> {
 
     for member in 0..clients.len() {
         let count = |said: &Transcript| {
-            let current = under_last_plan(said);
+            let current = said.under_last_plan();
             messages(&current) + current.all(pick!(Event::ChannelMessageSent { .. } => ())).len()
         };
         room.until(member, "an exchange under a new plan", |said| {
@@ -127,7 +123,7 @@ pub async fn reconnect(lab: &Lab, clients: &[Client]) -> Result<()> {
             who.name
         );
         oracle::roles(who)?;
-        oracle::exchange(&under_last_plan(who), who.id(), &peers.iter().map(|peer| peer.id()).collect::<Vec<_>>())?;
+        oracle::exchange(&who.under_last_plan(), who.id(), &peers.iter().map(|peer| peer.id()).collect::<Vec<_>>())?;
     }
     room.close().await
 }
@@ -174,8 +170,18 @@ pub async fn mid_handshake_close(lab: &Lab, client: &Client) -> Result<()> {
         socket.close(None).await?;
         Ok(Instant::now())
     };
-    let (closed_at, ()) =
-        tokio::try_join!(lab.wait_for("the client's first frame", PATIENCE, close_early), room.until_exit(0))?;
+    let mut closed = None;
+    let stub = async {
+        closed = Some(close_early.await);
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = stub => {}
+        exited = room.until_exit(0) => exited?,
+    }
+    let closed: Result<Instant> = closed.unwrap_or_else(|| Err(anyhow!("the client ended before its first frame")));
+    let closed_at = closed.map_err(|error| Verdict::Fail.because(format!("{error:#}; {}", room.obituary(0))))?;
     require!(
         closed_at.elapsed() < Duration::from_secs(20),
         "the client took {:?} to notice the close",
@@ -184,7 +190,7 @@ pub async fn mid_handshake_close(lab: &Lab, client: &Client) -> Result<()> {
     oracle::closed_in_handshake(&room.members()[0].said)
 }
 
-/// A seated client gets `signal`. None of the processes that it started may outlive it.
+/// A seated client's process group gets `signal`. Nothing that it started in another group may outlive it.
 pub async fn teardown(lab: &Lab, client: &Client, signal: Signal) -> Result<()> {
     const GRACE: Duration = Duration::from_secs(15);
     let mut room = Room::open(lab, Topology::Mesh, 2)?;

@@ -78,7 +78,7 @@ fn last_plan<'a>(who: &'a Transcript, count: usize, topology: &str, transport: &
 /// Under its last plan, `who` offered where it was told to, and answered elsewhere.
 pub(super) fn roles(who: &Transcript) -> Result<()> {
     let Some(plan) = who.plans().pop() else { fail!("{} got no plan", who.name) };
-    let current = who.since_last(|event| matches!(event, Event::SessionPlan(_)));
+    let current = who.under_last_plan();
     let sent = current.all(
         pick!(Event::SignalSent { to, kind } if kind == "offer" || kind == "answer" => (to.as_str(), kind.as_str())),
     );
@@ -215,4 +215,125 @@ pub(super) fn closed_in_handshake(who: &Transcript) -> Result<()> {
     );
     require!(!who.has(|event| *event == Event::Authenticated), "{} claims to be authenticated", who.name);
     exit(who, 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use rstest::rstest;
+
+    use super::*;
+    use crate::Verdict;
+
+    /// All that `a` says in a sound mesh with `b`.
+    const MESH: &str = r#""connected"
+        "authenticated"
+        "protocol_info","negotiated_version":3
+        "room_joined","room_id":"r","player_id":"a","lobby_state":"lobby"
+        "game_starting","is_authority":false
+        "session_plan","topology":"mesh","transport":"webrtc","fallback":"relay","peers":[{"player_id":"b","initiate":true}]
+        "signal_sent","to":"b","kind":"offer"
+        "signal_sent","to":"b","kind":"ice_candidate"
+        "local_candidate","candidate":"candidate:1 1 udp 1 x.local 9 typ host"
+        "selected_candidate_pair","remote_type":"prflx"
+        "channel_open","peer":"b","label":"reliable"
+        "channel_open","peer":"b","label":"unreliable"
+        "p2p_pair_connected","peer":"b"
+        "channel_message_sent","peer":"b","label":"reliable","text":"{\"from\":\"a\",\"channel\":\"reliable\",\"seq\":0}"
+        "channel_message_sent","peer":"b","label":"unreliable","text":"{\"from\":\"a\",\"channel\":\"unreliable\",\"seq\":0}"
+        "channel_message","peer":"b","label":"reliable","text":"{\"from\":\"b\",\"channel\":\"reliable\",\"seq\":0}"
+        "channel_message","peer":"b","label":"unreliable","text":"{\"seq\":0, \"from\":\"b\",\"channel\":\"unreliable\"}"
+        "transport_status_sent","transport":"webrtc","connected":true
+        "peer_transport_status","peer":"b","transport":"webrtc","connected":true
+        "peer_transport_status","peer":"gone","transport":"webrtc","connected":false
+        "game_data_sent"
+        "game_data_received","from":"b","payload":{"relay_msg":"from B"}
+        "exiting","code":0"#;
+
+    fn said(name: &str, lines: &str, code: i32) -> Transcript {
+        let event = |line| serde_json::from_str(&format!("{{\"event\":{line}}}")).unwrap();
+        let (events, exit) = (lines.lines().map(event).collect(), Some(ExitStatusExt::from_raw(code << 8)));
+        Transcript { events, exit, ..Transcript::new(name.into(), &[]) }
+    }
+
+    fn judge_mesh(lines: &str) -> Result<()> {
+        let (a, b) = (&said("A", lines, 0), &said("B", &MESH.replace(r#""a""#, r#""b""#), 0));
+        handshake(a, 3, false)?;
+        no_errors(a)?;
+        plan(a, 1, &[b], None)?;
+        roles(a)?;
+        pairs(a, &[b])?;
+        exchange(a, "a", &["b"])?;
+        statuses(a, &[b])?;
+        relay(a, &[b])?;
+        obfuscated(a)?;
+        assert_eq!(remote_types(a), ["prflx"]);
+        exit(a, 0)
+    }
+
+    #[test]
+    fn a_sound_mesh_passes() {
+        judge_mesh(MESH).unwrap();
+    }
+
+    #[rstest]
+    #[case::skips_authentication(r#""authenticated""#, r#""other""#, "handshake")]
+    #[case::joins_late(r#""lobby""#, r#""finalized""#, "handshake")]
+    #[case::reports_an_error(r#""game_data_sent""#, r#""error","message":"x""#, "errors")]
+    #[case::gets_no_plan("session_plan", "other", "got 0 plans")]
+    #[case::gets_another_topology("mesh", "host", "topology")]
+    #[case::gets_a_host(r#""peers""#, r#""host":"b","peers""#, "names the host")]
+    #[case::is_told_to_answer(r#""initiate":true"#, r#""initiate":false"#, "roles")]
+    #[case::answers_as_well("ice_candidate", "answer", "offers and answers")]
+    #[case::never_pairs("p2p_pair_connected", "other", "connected pairs")]
+    #[case::opens_twice(r#""p2p_"#, "\"channel_open\",\"peer\":\"b\",\"label\":\"reliable\"\n\"p2p_", "open channels")]
+    #[case::sends_nothing("channel_message_sent", "other", "sent messages")]
+    #[case::gets_other_text(r#"\"seq\":0, "#, r#"\"seq\":1, "#, "received messages")]
+    #[case::reports_nothing("transport_status_sent", "other", "own transport status")]
+    #[case::falls_back(r#""game_data_sent""#, r#""fallback_engaged""#, "fallback")]
+    #[case::hears_a_lie(r#""gone""#, r#""b""#, "peers' transport statuses")]
+    #[case::relays_nothing("game_data_sent", "other", "payloads sent")]
+    #[case::is_relayed_other_text("from B", "from C", "payloads received")]
+    #[case::shows_its_address("x.local", "192.0.2.1", "only .local")]
+    #[case::sends_no_candidate("local_candidate", "other", "only .local")]
+    #[case::names_another_code(r#""code":0"#, r#""code":1"#, "last event")]
+    fn a_member_that(#[case] old: &str, #[case] new: &str, #[case] reason: &str) {
+        Verdict::Fail.expect(judge_mesh(&MESH.replace(old, new)), reason).unwrap();
+    }
+
+    #[test]
+    fn in_a_star_only_spokes_offer() {
+        let (spoke, host) = (MESH.replace(r#""mesh""#, r#""host","host":"b""#), MESH.replace(r#""a""#, r#""b""#));
+        let host = said("B", &host, 0);
+        plan(&said("A", &spoke, 0), 1, &[&host], Some(&host)).unwrap();
+        let shy = said("A", &spoke.replace(r#""initiate":true"#, r#""initiate":false"#), 0);
+        Verdict::Fail.expect(plan(&shy, 1, &[&host], Some(&host)), "roles").unwrap();
+    }
+
+    #[rstest]
+    #[case::a_plan_for_version_2(2, "", "got a plan")]
+    #[case::a_signal(3, r#""signal_received","from":"b","kind":"offer""#, "but printed")]
+    #[case::a_message(3, r#""channel_message","peer":"b","label":"x","text":"""#, "but printed")]
+    #[case::a_fallback(3, r#""fallback_engaged""#, "but printed")]
+    fn the_relay_floor_is_broken_by(#[case] version: u8, #[case] line: &str, #[case] reason: &str) {
+        let floor = r#""session_plan","topology":"relay","transport":"relay","fallback":"relay","peers":[]"#;
+        relay_floor(&said("A", floor, 0), 3).unwrap();
+        Verdict::Fail.expect(relay_floor(&said("A", &format!("{floor}\n{line}"), 0), version), reason).unwrap();
+    }
+
+    #[rstest]
+    #[case::another_error("by server", "somehow", 3, "once")]
+    #[case::a_false_claim("connected", "authenticated", 3, "claims")]
+    #[case::another_exit("", "", 1, "should exit with 3")]
+    fn a_close_in_the_handshake_fails_with(
+        #[case] old: &str,
+        #[case] new: &str,
+        #[case] code: i32,
+        #[case] reason: &str,
+    ) {
+        let sound = "\"connected\"\n\"error\",\"message\":\"websocket closed by server\"\n\"exiting\",\"code\":3";
+        closed_in_handshake(&said("A", sound, 3)).unwrap();
+        Verdict::Fail.expect(closed_in_handshake(&said("A", &sound.replace(old, new), code)), reason).unwrap();
+    }
 }

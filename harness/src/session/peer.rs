@@ -1,6 +1,5 @@
 //! `crosswire peer`: connects the client's state machine to a socket, an engine and the contract.
 
-use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use super::socket::{Report, Socket};
 use crate::browser::{Browser, Launch, ScriptPage, as_program};
 use crate::engine::{self, Engine};
 use crate::lab::Lab;
+use crate::lab::emit;
 
 /// With no barrier, how long to stay after success, so that siblings get the last messages.
 const LINGER: Duration = Duration::from_millis(250);
@@ -32,10 +32,6 @@ pub(crate) async fn run(flags: Flags) -> i32 {
         }
     };
     emit(&Event::Exiting { code: exit as i32 }).map_or(Exit::Disconnected, |()| exit) as i32
-}
-
-fn emit(event: &Event) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", serde_json::to_string(event)?)
 }
 
 struct Peer {

@@ -197,7 +197,7 @@ impl Room {
     }
 
     /// From now on it is no failure if `member` exits.
-    pub fn let_exit(&mut self, member: usize) {
+    pub(super) fn let_exit(&mut self, member: usize) {
         self.members[member].may_exit = true;
     }
 
@@ -228,11 +228,15 @@ impl Room {
         };
         let is_done = self.troupe.listen(limit, catch_up).await?;
         let Some(index) = self.members.iter().position(is_lost) else { return Ok(is_done) };
-        let (member, obituary) = (&self.members[index], self.troupe.obituary(self.number(index)?));
+        let (member, obituary) = (&self.members[index], self.obituary(index));
         // Our own client's local failure, such as a browser that won't start, proves nothing.
         let is_ours = !matches!(member.client, Client::Program(_))
             && !matches!(member.said.exit.and_then(|status| status.code()), Some(0..=3));
         Err(if is_ours { Verdict::Error } else { Verdict::Fail }.because(obituary))
+    }
+
+    pub(super) fn obituary(&self, member: usize) -> String {
+        self.members[member].number.map(|number| self.troupe.obituary(number)).unwrap_or_default()
     }
 
     /// Waits until every member that is still there has met its success criteria.
@@ -247,7 +251,7 @@ impl Room {
     }
 
     /// Waits for `member` to exit.
-    pub async fn until_exit(&mut self, member: usize) -> Result<()> {
+    pub(super) async fn until_exit(&mut self, member: usize) -> Result<()> {
         self.let_exit(member);
         self.until(member, "its exit", |said| said.exit.is_some()).await
     }

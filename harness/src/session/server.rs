@@ -1,7 +1,5 @@
 //! The real signaling server, unmodified, with no STUN or TURN.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use serde_json::json;
 
@@ -13,7 +11,7 @@ pub(super) const STAR_GAME: &str = "star";
 
 pub(super) struct Server {
     pub port: u16,
-    _process: Process,
+    process: Process,
 }
 
 impl Server {
@@ -37,14 +35,10 @@ impl Server {
         // It would merge a `config.json` from the working folder.
         command.current_dir(lab.folder("server")?);
         let process = lab.process("server", command).quiet().tool(Tool::SignalFish).start()?;
-        Ok(Self { port, _process: process })
+        Ok(Self { port, process })
     }
 
     pub async fn ready(&self, lab: &Lab) -> Result<()> {
-        let listening = async {
-            lab.until_listening(self.port).await;
-            Ok(())
-        };
-        lab.wait_for("the server to listen", Duration::from_secs(30), listening).await
+        lab.wait_for_port(&self.process, self.port).await
     }
 }

@@ -22,22 +22,22 @@ impl Transcript {
     }
 
     /// Whether any event satisfies `wanted`.
-    pub fn has(&self, wanted: impl Fn(&Event) -> bool) -> bool {
+    pub(super) fn has(&self, wanted: impl Fn(&Event) -> bool) -> bool {
         self.events.iter().any(wanted)
     }
 
     /// What `pick` makes of each event, where that is something.
-    pub fn all<'a, T>(&'a self, pick: impl Fn(&'a Event) -> Option<T>) -> Vec<T> {
+    pub(super) fn all<'a, T>(&'a self, pick: impl Fn(&'a Event) -> Option<T>) -> Vec<T> {
         self.events.iter().filter_map(pick).collect()
     }
 
     /// The id that the server last gave it; empty before it has joined.
-    pub fn id(&self) -> &str {
+    pub(super) fn id(&self) -> &str {
         self.all(pick!(Event::RoomJoined { player_id, .. } => player_id.as_str())).pop().unwrap_or_default()
     }
 
     /// The plans that it got, in order.
-    pub fn plans(&self) -> Vec<&Plan> {
+    pub(super) fn plans(&self) -> Vec<&Plan> {
         self.all(pick!(Event::SessionPlan(plan) => plan))
     }
 
@@ -52,7 +52,16 @@ impl Transcript {
     /// The same member, with only what it said after the last event that satisfies `mark`.
     pub(super) fn since_last(&self, mark: impl Fn(&Event) -> bool) -> Self {
         let start = self.events.iter().rposition(mark).map_or(self.events.len(), |index| index + 1);
-        Self { events: self.events[start..].to_vec(), ..self.clone() }
+        Self {
+            events: self.events[start..].to_vec(),
+            name: self.name.clone(),
+            exit: self.exit,
+            flags: self.flags.clone(),
+        }
+    }
+
+    pub(super) fn under_last_plan(&self) -> Self {
+        self.since_last(|event| matches!(event, Event::SessionPlan(_)))
     }
 
     /// Its last events, for a message.

@@ -42,7 +42,8 @@ impl Pin {
         let platform = self.platforms.get(&format!("{OS}-{ARCH}"));
         let platform = platform.with_context(|| format!("there is no download for {OS} on {ARCH}"))?;
         let expand = |text: &str| text.replace("{version}", &self.version).replace("{platform}", platform);
-        let host = std::env::var("CROSSWIRE_MIRROR").unwrap_or_else(|_| self.host.clone());
+        let host =
+            std::env::var("CROSSWIRE_MIRROR").ok().filter(|mirror| !mirror.is_empty()).unwrap_or(self.host.clone());
         let path = expand(&self.path);
         let url = format!("{}/{path}", host.trim_end_matches('/'));
 
@@ -85,7 +86,8 @@ fn download(url: &str, into: &mut impl Write) -> Result<String> {
     let config = ureq::Agent::config_builder()
         .timeout_connect(Some(Duration::from_secs(10)))
         .timeout_resolve(Some(Duration::from_secs(10)))
-        .timeout_recv_response(Some(Duration::from_secs(30 * 60)));
+        .timeout_recv_response(Some(Duration::from_secs(60)))
+        .timeout_recv_body(Some(Duration::from_secs(30 * 60)));
     let mut body = config.build().new_agent().get(url).call()?.into_body().into_reader();
     let (mut hasher, mut buffer, mut total) = (Sha256::new(), vec![0; 1 << 16], 0);
     loop {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Program, progress};
+use crate::journal::RUN;
 
 const MANIFEST: &str = "manifest.json";
 
@@ -64,15 +65,15 @@ impl Entry {
         }
 
         // Without this memory, each cell of a run would sit through the same failing download.
-        let run = std::env::var("CROSSWIRE_RUN").or_else(|_| std::env::var("NEXTEST_RUN_ID")).ok();
+        let run = std::env::var("NEXTEST_RUN_ID").unwrap_or_else(|_| RUN.clone());
         let failure = fs::read_to_string(self.path(".failed")).unwrap_or_default();
         if let Some((failed_run, message)) = failure.split_once('\n')
-            && run.as_deref() == Some(failed_run)
+            && run == failed_run
         {
             bail!("{message}");
         }
         self.replace(install).inspect_err(|error| {
-            let _ = fs::write(self.path(".failed"), format!("{}\n{error:#}", run.unwrap_or_default()));
+            let _ = fs::write(self.path(".failed"), format!("{run}\n{error:#}"));
         })
     }
 

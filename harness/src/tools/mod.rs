@@ -72,7 +72,7 @@ static PINS: LazyLock<Pins> = LazyLock::new(|| toml::from_str(include_str!("pins
 
 impl Tool {
     /// The name under which results record the tool's version.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Chromium => "chromium",
             Self::SignalFish => "signal-fish-server",
@@ -134,7 +134,7 @@ impl Tool {
     }
 
     /// The program, fetched into the cache first if need be. Needs no root.
-    pub fn provide(self) -> Result<Program> {
+    pub(crate) fn provide(self) -> Result<Program> {
         match self.find()? {
             Some(program) => Ok(program),
             None => self.entry()?.fill(|folder| sources::install(self, folder)),
@@ -152,7 +152,7 @@ impl Program {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         if !self.libraries.is_empty() {
-            command.env("LD_LIBRARY_PATH", prepend_paths(&self.libraries, "LD_LIBRARY_PATH"));
+            prepend_paths(&mut command, "LD_LIBRARY_PATH", &self.libraries);
         }
         command
     }
@@ -173,11 +173,12 @@ pub(crate) fn locked_version(name: &str) -> &'static str {
     &PINS.locked[name]
 }
 
-/// `folders`, followed by the search path in `variable`.
-pub(crate) fn prepend_paths(folders: &[PathBuf], variable: &str) -> std::ffi::OsString {
-    let inherited = std::env::var_os(variable).unwrap_or_default();
+/// Puts `folders` at the front of the search path that `command` gets in `variable`.
+pub(crate) fn prepend_paths(command: &mut Command, variable: &str, folders: &[PathBuf]) {
+    let given = command.get_envs().find(|(name, _)| *name == variable).map(|(_, value)| value.map(Into::into));
+    let inherited = given.unwrap_or_else(|| std::env::var_os(variable)).unwrap_or_default();
     let inherited = std::env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
-    std::env::join_paths(folders.iter().cloned().chain(inherited)).unwrap_or_default()
+    command.env(variable, std::env::join_paths(folders.iter().cloned().chain(inherited)).unwrap_or_default());
 }
 
 pub(crate) fn cache_root() -> Result<PathBuf> {

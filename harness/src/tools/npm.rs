@@ -20,9 +20,11 @@ pub fn npm_install(folder: &Path) -> Result<()> {
         return Ok(());
     }
     progress::say(&format!("installing the npm packages of {}", folder.display()));
-    let path = prepend_paths(&[Tool::Node.provide()?.path.with_file_name("")], "PATH");
+    let node = [Tool::Node.provide()?.path.with_file_name("")];
     for arguments in [&["ci", "--no-audit", "--no-fund", "--ignore-scripts"][..], &["run", "--if-present", "build"]] {
-        run(Command::new("npm").args(arguments).current_dir(folder).env("PATH", &path))?;
+        let mut npm = Command::new("npm");
+        prepend_paths(&mut npm, "PATH", &node);
+        run(npm.args(arguments).current_dir(folder))?;
     }
     fs::copy(lockfile, installed)?;
     Ok(())

@@ -7,6 +7,6 @@ pub(super) fn say(text: &str) {
     let line = format!("crosswire: {text}");
     let send = |socket| UnixDatagram::unbound().ok()?.send_to(line.as_bytes(), socket).ok();
     if std::env::var_os("CROSSWIRE_PROGRESS").and_then(send).is_none() {
-        eprintln!("{line}");
+        anstream::eprintln!("{line}");
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn install(tool: Tool, folder: &Path) -> Result<Program> {
     let name = tool.name();
     match tool {
         Tool::Chromium => chromium(folder),
-        Tool::MoqRelay => unreachable!("it is built in"),
+        Tool::MoqRelay => Err(anyhow!("moq-relay is built in: `crosswire moq-relay` runs it")),
         Tool::MoqLibrary => {
             moq_library(folder).context("can't bundle @moq/net, which needs Node.js and the npm registry")
         }

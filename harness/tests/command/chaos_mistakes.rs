@@ -99,6 +99,26 @@ fn a_failure_leaves_its_evidence_and_the_command_to_repeat_it() {
 }
 
 #[test]
+fn null_is_a_state_like_any_other() {
+    let place = Place::with_app();
+    let check = "export const check = ({ state, acts }) => `saw ${state} and ${acts[0]}`;";
+    place.write("hooks.js", format!("export const act = () => null, state = () => null;\n{check}"));
+    place.run(CHAOS).expect(1, &["saw null and null"]);
+}
+
+#[test]
+fn a_replay_spares_the_file_that_it_reads() {
+    let place = Place::with_app();
+    place.run(CHAOS).expect(0, &[]);
+    place.run("replay crosswire-out/random-seed-1/replay.json").expect(0, &[]);
+    let file = "crosswire-out/replay-seed-1/replay.json";
+    let edited = place.read(file).replace('[', r#"[{ "do": "open", "device": "A" },"#);
+    place.write(file, &edited);
+    place.run(&format!("replay {file}")).expect(0, &[]);
+    assert_eq!(place.read(file), edited);
+}
+
+#[test]
 fn agreement_that_is_undone_later_is_no_pass() {
     let place = Place::with_app();
     let late = "export const init = ({ device }) => device === 'B' && setTimeout(() => (until = Infinity), 8000);";
@@ -118,16 +138,22 @@ fn a_page_that_reloads_itself_is_reported() {
     place.run(CHAOS).expect(0, &["A loaded a page by itself"]);
 }
 
-#[test]
-fn a_service_that_dies_in_the_run_fails_it() {
+#[rstest]
+#[case::plainly("")]
+#[case::while_a_daemon_holds_its_pipes("child_process.spawn('sleep', ['999'], { detached: true, stdio: 'inherit' });")]
+fn a_service_that_dies_in_the_run_fails_it(#[case] first: &str) {
     let place = Place::with_app();
-    let server = "require('net').createServer((s) => s.on('error', () => {})).listen(9000); setTimeout(() => process.exit(9), 3000)";
+    place.write("hooks.js", format!("{HOOKS}export const log = () => 'mine';"));
+    let server = format!(
+        "{first} net.createServer((s) => s.on('error', () => {{}})).listen(9000); setTimeout(() => process.exit(9), 8000)"
+    );
     place.write(
         "crosswire.toml",
         format!("{CONFIG}[[service]]\nname = 'api'\nport = 9000\ncommand = ['node', '-e', \"{server}\"]")
             .replace("2s", "9s"),
     );
     place.run(CHAOS).expect(1, &["api ended with exit status: 9"]);
+    assert_eq!(place.read("crosswire-out/random-seed-1/A-app.log"), "mine");
 }
 
 #[rstest]

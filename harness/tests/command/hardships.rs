@@ -125,3 +125,16 @@ fn a_lab_reaches_no_listener_outside_it() {
     outside.set_nonblocking(true).unwrap();
     assert!(outside.accept().is_err());
 }
+
+#[test]
+fn a_run_outlives_the_reader_of_its_output() {
+    let (place, (reader, writer)) = (warm_place(), std::io::pipe().unwrap());
+    drop(reader);
+    for arguments in [CHAOS, "completions bash"] {
+        let mut command = place.command(arguments);
+        assert!(
+            command.stdout(writer.try_clone().unwrap()).stderr(writer.try_clone().unwrap()).status().unwrap().success()
+        );
+    }
+    assert_eq!(place.results("crosswire-out")["cells"][0]["verdict"], "pass");
+}

@@ -24,7 +24,7 @@ fn imports_point_down() {
         let own =
             file.path().strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
         let Some(layer) = layer_of(own) else {
-            assert!(["lib", "main"].contains(&own), "{own} is in no layer");
+            assert!(["lib", "main", "testing"].contains(&own), "{own} is in no layer");
             continue;
         };
         let text = std::fs::read_to_string(file.path()).unwrap();
@@ -52,5 +52,18 @@ fn the_pins_name_the_locked_versions() {
             is_crate || packages["packages"][format!("node_modules/{name}")]["version"] == version.as_str().unwrap(),
             "{name}"
         );
+    }
+}
+
+/// rstest wants its values as literals, so the lists stand again in the cells.
+#[test]
+#[cfg(all(feature = "webrtc", feature = "moq"))]
+fn every_case_has_its_cells() {
+    for (suite, cases) in [("audio", &crosswire::audio::CASES[..]), ("channels", &crosswire::channels::CASES)] {
+        for axis in ["native", "browser"] {
+            let cells =
+                std::fs::read_to_string(workspace().join(format!("cells-{axis}/tests/cells/{suite}.rs"))).unwrap();
+            assert_eq!(cases.iter().find(|case| !cells.contains(&format!("{case:?}"))), None, "on the {axis} axis");
+        }
     }
 }

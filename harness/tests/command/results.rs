@@ -143,3 +143,11 @@ fn the_report_filters_five_thousand_cells_and_obeys_the_keyboard() {
         return `saw ${before}, ${reached}, ${all('table .cell').length}, ${paper() !== light}`;";
     look_at_report(&place, script, "saw 5000, cell-0501: fail, 50, true");
 }
+
+#[test]
+fn a_test_that_fails_outside_any_cell_shows_in_the_results() {
+    let place = Place::new();
+    place.run("matrix --engines str0m --case hello --out out").expect(0, &[]);
+    place.run("finish out --tests-failed").expect(1, &["1 pass, 1 fail"]);
+    place.run("report out").expect(1, &["outside any cell"]);
+}

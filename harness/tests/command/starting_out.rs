@@ -47,13 +47,17 @@ fn members_from_the_config_take_part_and_may_have_known_failures() {
         "crosswire.toml",
         format!(
             r#"version = 1
-            client = [{{ name = "mine", command = [{own}, "peer", "native"] }}]
+            client = [{{ name = "mine", command = [{own}, "peer", "native"] }}, {{ name = "quitter", command = ["true"] }}]
             audio-peer = [{{ name = "mine", command = [{own}, "audio", "native"] }}]
             engine = [{{ name = "stubborn", command = ["sh", "stubborn.sh", {own}, "engine", "str0m"] }}]
-            known-failure = [{{ engine = "stubborn", version = "0.", cells = ["*-stubborn-to-*", "*-str0m-to-str0m"], symptom = "not today", evidence = "" }}]"#
+            known-failure = [{{ engine = "stubborn", version = "0.", cells = ["*-stubborn-to-*", "*-str0m-to-str0m"], symptom = "not today", evidence = "" }},
+                {{ engine = "quitter", cells = ["*-quitter"], symptom = "before its first frame", evidence = "" }}]"#
         ),
     );
     place.run("matrix --suite session --engines mine --case late-join").expect(0, &["pass session-late-join-mine"]);
+    place
+        .run("matrix --suite session --engines mine,quitter --case mid-handshake-close")
+        .expect(0, &["1 known-failure"]);
     place.run("matrix --suite audio --engines mine --case mute").expect(0, &["pass audio-mute-mine-to-mine"]);
     place.run("matrix --engines stubborn,str0m --case hello").expect(1, &["1 pass, 2 known-failure, 1 fail"]);
 }

@@ -1,6 +1,5 @@
 //! The shared clock: how fast it is, and whether it can be trusted.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Rig, count, median, millis, under_load};
 use crate::shell::workspace;
 
-const RELAY: &str = "cards/crosswire.toml";
+pub(super) const RELAY: &str = "cards/crosswire.toml";
 const MAILBOX: &str = "cards/mailbox.toml";
 const YJS: &str = "yjs/crosswire.toml";
 const SHAREDB: &str = "sharedb/crosswire.toml";
@@ -17,7 +16,7 @@ const NOTES: &str = "notes/crosswire.toml";
 const PEERJS: &str = "peerjs/crosswire.toml";
 
 /// The path of an example's config, or of a copy with `old` replaced by `new` that uses the example's files.
-fn config(rig: &Rig, example: &str, change: Option<(&str, &str)>) -> Result<String> {
+pub(super) fn config(rig: &Rig, example: &str, change: Option<(&str, &str)>) -> Result<String> {
     let file = workspace().join("cells-chaos/apps").join(example);
     let folder = file.with_file_name("");
     if folder.join("package-lock.json").exists() {
@@ -158,23 +157,22 @@ pub fn replays(rig: &mut Rig) -> Result<()> {
 }
 
 pub fn shrinking(rig: &mut Rig) -> Result<()> {
-    let mut subjects = BTreeMap::from([("ShareDB beta.29", (config(rig, SHAREDB, Some(("beta.31", "beta.29")))?, 8))]);
+    let mut subjects = vec![("ShareDB beta.29", config(rig, SHAREDB, Some(("beta.31", "beta.29")))?, SHAREDB, 8)];
     for bug in ["no-liveness", "pagehide", "no-catch-up", "lost-move"] {
-        subjects.insert(bug, (buggy(rig, RELAY, bug)?, 6));
+        subjects.push((bug, buggy(rig, RELAY, bug)?, RELAY, 6));
     }
-    for (name, (broken, limit)) in subjects {
+    for (name, broken, fixed, limit) in subjects {
         let search = |seed: u32| {
-            rig.crosswire(name, &["chaos", "--seed", &seed.to_string(), "--runs", "2", "--config", &broken])
+            let run = rig.crosswire(name, &["chaos", "--seed", &seed.to_string(), "--runs", "2", "--config", &broken]);
+            run.map(|(cells, _)| cells.into_iter().find(|cell| cell["verdict"] == "fail")).transpose()
         };
-        let mut cells =
-            (1..200).step_by(2).map(search).flat_map(|outcome| outcome.map(|(cells, _)| cells).unwrap_or_default());
-        let Some(failed) = cells.find(|cell| cell["verdict"] == "fail") else {
+        let Some(failed) = (1..200).step_by(2).find_map(search).transpose()? else {
             rig.report(false, format!("{name}: not found in 200 seeds"));
             continue;
         };
         let shrunk =
             rig.folder.join(name).join(failed["shrunk_replay"].as_str().context("the failure was not shrunk")?);
-        let fixed = config(rig, if limit == 8 { SHAREDB } else { RELAY }, None)?;
+        let fixed = config(rig, fixed, None)?;
         let (after_fix, _) = rig.crosswire("fixed", &["replay", &shrunk.to_string_lossy(), "--config", &fixed])?;
         let (steps, verdict) = (failed["shrunk_steps"].as_u64().unwrap_or(u64::MAX), &after_fix[0]["verdict"]);
         let line = format!(

@@ -1,14 +1,14 @@
-//! Runs that are killed at random moments, and runs that are repeated.
+//! Runs that are killed at random moments.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
 
-use super::{Rig, own_xtask, under_load};
+use super::{Rig, own_xtask};
 use crate::keeper::{lineage, list};
 use crate::shell::{self, Build};
 
@@ -44,9 +44,8 @@ pub fn run(rig: &mut Rig) -> Result<()> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
     let debug = Build::debug()?;
-    let (temporary, out) =
-        (std::env::temp_dir().join(format!("crosswire-kills-{}", std::process::id())), rig.folder.join("kills"));
-    std::fs::create_dir_all(&temporary)?;
+    let (temporary, out) = (tempfile::tempdir()?, rig.folder.join("kills"));
+    let temporary = temporary.path();
     let (mut faults, mut hits) = (Vec::new(), 0);
     for seed in 0..RUNS {
         let (victim, mark) = VICTIMS[seed as usize % VICTIMS.len()];
@@ -60,7 +59,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         xtask.args(["interop", "--axis", "browser", "-E", "test(mesh::case_2)", "--out"]).arg(&out);
         let mut xtask = xtask
             .env("CROSSWIRE_LAB", mode)
-            .env("TMPDIR", &temporary)
+            .env("TMPDIR", temporary)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
@@ -94,8 +93,8 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         }
         faults.extend(descendants().first().map(|left| format!("{what} left {left:?}")));
         crate::keeper::end_all_kept_by(std::process::id());
-        shell::capture(debug.crosswire().arg("audit").env("TMPDIR", &temporary))?;
-        if shell::capture(debug.crosswire().arg("audit").env("TMPDIR", &temporary))?.0 != 0 {
+        shell::capture(debug.crosswire().arg("audit").env("TMPDIR", temporary))?;
+        if shell::capture(debug.crosswire().arg("audit").env("TMPDIR", temporary))?.0 != 0 {
             faults.push(format!("{what}: the second audit still found something"));
         }
         if let Ok(results) = std::fs::read(out.join("results.json")) {
@@ -107,44 +106,9 @@ pub fn run(rig: &mut Rig) -> Result<()> {
             }
         }
     }
-    std::fs::remove_dir_all(temporary)?;
-    rig.report(faults.is_empty(), format!("{hits} of {RUNS} runs were hit by their signal; faults: {faults:?}"));
-    Ok(())
-}
-
-pub fn flakes(rig: &mut Rig) -> Result<()> {
-    let failures = |rounds: &str| {
-        let out = rig.folder.join(format!("flakes-{rounds}"));
-        shell::run(own_xtask()?.args(["interop", "--stress-count", rounds, "--out"]).arg(&out))?;
-        let results: Value = serde_json::from_slice(&std::fs::read(out.join("results.json"))?)?;
-        let cells = results["cells"].as_array().map_or(&[][..], Vec::as_slice);
-        ensure!(!cells.is_empty(), "no cell ran");
-        let acceptable: usize =
-            ["pass", "unsupported", "known-failure"].iter().map(|verdict| super::count(cells, verdict)).sum();
-        Ok((cells.len() - acceptable, cells.len()))
-    };
-    let (idle, loaded) = (failures("20")?, under_load(|| failures("10"))?);
     rig.report(
-        idle.0 + loaded.0 == 0,
-        format!(
-            "flakes: {} in {} cells when idle, and {} in {} with every core busy",
-            idle.0, idle.1, loaded.0, loaded.1
-        ),
+        faults.is_empty() && u64::from(hits) > RUNS / 2,
+        format!("{hits} of {RUNS} runs were hit by their signal; faults: {faults:?}"),
     );
-    Ok(())
-}
-
-pub fn audio_flakes(rig: &mut Rig) -> Result<()> {
-    let (mut flakes, mut total) = (Vec::new(), 0);
-    for round in 1..=20 {
-        // Paced audio leaves the cores half idle.
-        let (cells, _) = rig.crosswire(&format!("audio-{round}"), &["matrix", "--suite", "audio", "--jobs", "4"])?;
-        let is_expected = |cell: &&Value| cell["verdict"] == "pass" || cell["verdict"] == "known-failure";
-        flakes.extend(
-            cells.iter().filter(|cell| !is_expected(cell)).map(|cell| format!("audio-{round}/{}", cell["name"])),
-        );
-        total += cells.len();
-    }
-    rig.report(flakes.is_empty(), format!("20 runs of the audio suite, {total} cells; flakes: {flakes:?}"));
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 mod chaos;
 mod kills;
+mod repeats;
 mod scale;
 mod suites;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -17,24 +18,26 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 7] = [
+const BENCHMARKS: [Measurement; 8] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
     ("scale", scale::run),
+    ("interfaces", suites::interfaces),
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 7] = [
+const SOAKS: [Measurement; 8] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", chaos::replays),
     ("shrinking", chaos::shrinking),
     ("seeds", chaos::many_seeds),
     ("kills", kills::run),
-    ("audio-flakes", kills::audio_flakes),
-    ("flakes", kills::flakes),
+    ("fuzz", repeats::fuzz),
+    ("flakes", repeats::when_idle),
+    ("busy-flakes", repeats::when_busy),
 ];
 
 /// What measurements share.
@@ -60,20 +63,7 @@ impl Soak {
     pub fn run(self) -> Result<i32> {
         let chosen = choose(&self.name, &SOAKS)?;
         let mut rig = Rig::new()?;
-        let built = std::fs::metadata(rig.build.0.join("crosswire"))?.modified()?;
-        for (name, check) in chosen {
-            let record = rig.folder.join(format!("{name}.held"));
-            if std::fs::metadata(&record).and_then(|record| record.modified()).is_ok_and(|held| held > built) {
-                rig.lines.push(std::fs::read_to_string(record)?);
-                continue;
-            }
-            let (first, missed_before) = (rig.lines.len(), std::mem::take(&mut rig.missed));
-            check(&mut rig)?;
-            if !rig.missed {
-                std::fs::write(record, rig.lines[first..].join("\n"))?;
-            }
-            rig.missed |= missed_before;
-        }
+        chosen.iter().try_for_each(|(name, check)| rig.unless_held(name, check))?;
         Ok(rig.finish())
     }
 }
@@ -102,14 +92,31 @@ impl Rig {
     /// Runs the command with its results in `out`, and returns its cells and how long it took.
     fn crosswire(&self, out: &str, arguments: &[&str]) -> Result<(Vec<Value>, Duration)> {
         let out = self.folder.join(out);
+        // A run that is refused leaves the last one's.
+        let _ = std::fs::remove_file(out.join("results.json"));
         let mut command = self.build.crosswire();
         // The example apps find `card-server` there.
         let path = format!("{}:{}", self.build.0.display(), std::env::var("PATH")?);
         let ((code, said), time) =
             timed(|| shell::capture(command.args(arguments).arg("--out").arg(&out).env("PATH", path)))?;
-        let results = std::fs::read(out.join("results.json"))
-            .with_context(|| format!("{command:?} exited with {code}\n{said}"))?;
-        Ok((serde_json::from_value(serde_json::from_slice::<Value>(&results)?["cells"].take())?, time))
+        Ok((cells_in(&out).with_context(|| format!("{command:?} exited with {code}\n{said}"))?, time))
+    }
+
+    /// Runs `check`, or repeats what it reported if it has held on this build.
+    fn unless_held(&mut self, name: &str, check: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let built = std::fs::metadata(self.build.0.join("crosswire"))?.modified()?;
+        let record = self.folder.join(format!("{name}.held"));
+        if std::fs::metadata(&record).and_then(|record| record.modified()).is_ok_and(|held| held > built) {
+            self.lines.push(std::fs::read_to_string(record)?);
+            return Ok(());
+        }
+        let (first, missed_before) = (self.lines.len(), std::mem::take(&mut self.missed));
+        check(self)?;
+        if !self.missed {
+            std::fs::write(record, self.lines[first..].join("\n"))?;
+        }
+        self.missed |= missed_before;
+        Ok(())
     }
 
     fn report(&mut self, held: bool, line: String) {
@@ -132,9 +139,14 @@ impl Rig {
         self.missed.into()
     }
 
-    fn install_packages(&self, folder: &std::path::Path) -> Result<()> {
+    fn install_packages(&self, folder: &Path) -> Result<()> {
         shell::read(self.build.crosswire().arg("npm-install").arg(folder)).map(drop)
     }
+}
+
+fn cells_in(out: &Path) -> Result<Vec<Value>> {
+    let mut results: Value = serde_json::from_slice(&std::fs::read(out.join("results.json"))?)?;
+    Ok(serde_json::from_value(results["cells"].take())?)
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::kills::descendants;
-use super::{Rig, count};
+use super::{Rig, cells_in, count, millis, own_xtask};
 use crate::shell;
 
 /// The proportional set size, in MB, of Crosswire's own processes. Browsers and services don't count.
@@ -96,5 +96,14 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         );
         rig.report(large.0 <= small.0 * 10 && large.1 <= small.1 * 10.0, line);
     }
+
+    let mesh = |filter| {
+        let out = rig.folder.join("scale");
+        shell::read(own_xtask()?.args(["interop", "--profile=full", "-E", filter, "--out"]).arg(&out))?;
+        anyhow::Ok(millis(&cells_in(&out)?[0], "wall_ms"))
+    };
+    let (small, large) = (mesh("package(cells-browser) & test(mesh::case_1)")?, mesh("test(a_mesh_of_thirty)")?);
+    let line = format!("a mesh of 3 members and 3 pairs: {small:.2?}; of 30 members and 435 pairs: {large:.2?}");
+    rig.report(large * 3 <= small * 435, line);
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Rig, count, median, own_xtask, timed};
+use super::{Rig, cells_in, count, median, millis, own_xtask, timed};
 use crate::shell::{self, workspace};
 
 const ROUNDS: usize = 9;
@@ -100,5 +100,32 @@ pub fn interop(rig: &mut Rig) -> Result<()> {
     let (_, (_, warm)) = (run()?, run()?);
     let sixty = 60 * median((0..ROUNDS).map(|_| baseline(rig)).collect::<Result<_>>()?);
     rig.ratio("a warm `cargo xtask interop`, against 60 runs of the Playwright baseline", sixty, warm, 1.0);
+    Ok(())
+}
+
+/// One cell of each suite: through the command, as a test that calls the library, and through xtask.
+pub fn interfaces(rig: &mut Rig) -> Result<()> {
+    let cards = super::chaos::config(rig, super::chaos::RELAY, None)?;
+    let cells: [(&[&str], &str); 4] = [
+        (&["matrix", "--engines", "chromium", "--case", "hello"], "test(other_pairs::case_1_chromium_to_chromium)"),
+        (&["matrix", "--suite", "session", "--case", "mixed-mesh"], "package(cells-browser) & test(mesh::case_1)"),
+        (
+            &["matrix", "--suite", "audio", "--engines", "chromium", "--case", "tone"],
+            "test(/chromium_to_chromium.*tone/)",
+        ),
+        (&["chaos", "--config", &cards], "test(random_faults::case_1_relay::seed_1)"),
+    ];
+    let out = rig.folder.join("interfaces");
+    for (arguments, filter) in cells {
+        let (mut command, mut library, mut xtask) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..3 {
+            command.push(rig.crosswire("cells", arguments)?.1);
+            xtask.push(timed(|| shell::read(own_xtask()?.args(["interop", "-E", filter, "--out"]).arg(&out)))?.1);
+            library.push(cells_in(&out)?.iter().map(|cell| millis(cell, "wall_ms")).sum());
+        }
+        let [command, library, xtask] = [command, library, xtask].map(median);
+        let line = format!("{filter}: {command:.2?} by the command, {library:.2?} in a test, {xtask:.2?} by xtask");
+        rig.report(library < command * 2, line);
+    }
     Ok(())
 }

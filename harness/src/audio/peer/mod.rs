@@ -6,7 +6,6 @@ mod native;
 mod opus;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,6 +17,7 @@ use tokio::time::Instant;
 
 use super::contract::{Event, FRAME_MICROS, Flags, Role, SAMPLE_RATE, Stack};
 use super::wav::Pcm;
+use crate::lab::emit;
 
 /// How long groups are kept and waited for: longer than any broadcast of the suite.
 const MAX_AGE: Duration = Duration::from_secs(120);
@@ -73,10 +73,6 @@ pub(crate) async fn run(flags: Flags) -> i32 {
     }
 }
 
-fn emit(event: &Event) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(event)?)?)
-}
-
 struct Peer<'a, M> {
     flags: &'a Flags,
     media: M,
@@ -114,7 +110,7 @@ impl<'a, M: Media> Peer<'a, M> {
                 },
             };
         }
-        failure.as_ref().map_or(Ok(()), emit).map(|()| 1)
+        Ok(failure.as_ref().map_or(Ok(()), emit).map(|()| 1)?)
     }
 
     /// This and the next two return the `error` event that ends the run, if one does.
@@ -193,7 +189,7 @@ impl<'a, M: Media> Peer<'a, M> {
             self.media.decode(frames.iter().map(|frame| &frame.packet[..]).collect(), channels as usize).await?;
         std::fs::write(&self.flags.wav, pcm.to_wav()?)
             .with_context(|| format!("can't write {}", self.flags.wav.display()))?;
-        emit(&Event::Decoded { errors, codec_data_frames })
+        Ok(emit(&Event::Decoded { errors, codec_data_frames })?)
     }
 }
 

@@ -72,7 +72,7 @@ impl Device {
                     .map(|name| format!(";https://{name}:{port}")),
             );
             for loopback in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
-                udp.push(UdpLink::on_host(lab, &host, SocketAddr::new(loopback, port), *server)?);
+                udp.push(UdpLink::new(lab, &host, SocketAddr::new(loopback, port), *server)?);
                 link.forward(host.listen(SocketAddr::new(loopback, port))?, port)?;
             }
         }
@@ -177,7 +177,7 @@ impl Device {
             .await
             .with_context(|| format!("while {} loaded its page", self.name))?;
         let problem = match outcome {
-            Some(Err(error)) if error.is::<crate::Stop>() => return Err(error),
+            Some(Err(error)) if error.is::<crate::journal::Stop>() => return Err(error),
             Some(Err(error)) => Some(format!("{error:#}")),
             // A page whose images never arrive is usable all the same.
             None if self.seen().begun == before => {
@@ -199,8 +199,7 @@ impl Device {
         Ok(())
     }
 
-    /// The device's name.
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         &self.name
     }
 
@@ -261,10 +260,12 @@ impl Device {
             STATE_LIMIT >> 20
         );
         serde_json::from_str(text)
+            .map(Some)
             .with_context(|| format!("{}'s {hook}() hook returned a value nested over 128 deep", self.name))
     }
 
     /// Waits until the `ready` hook is true. Returns whether that happened within `limit`.
+    /// Under 30 s, a page that failed to load is not waited for.
     pub async fn until_ready(&self, limit: Duration) -> Result<bool> {
         let began = self.lab.clock().now();
         loop {
@@ -274,16 +275,12 @@ impl Device {
             if is_ready || waited >= limit || (seen.incomplete && limit < PAGE_PATIENCE) {
                 return Ok(is_ready);
             }
-            self.lab
-                .within(
-                    (waited / 2).clamp(Duration::from_millis(10), Duration::from_secs(1)),
-                    std::future::pending::<()>(),
-                )
-                .await?;
+            self.lab.pause((waited / 2).clamp(Duration::from_millis(10), Duration::from_secs(1))).await?;
         }
     }
 
-    /// Calls the `act` hook once the page is ready, and returns its result. `None` if it never was.
+    /// Calls the `act` hook once the page is ready, and returns its result.
+    /// `None` if it gave none, or the page never was ready.
     pub async fn act(&self, step: u32) -> Result<Option<Value>> {
         if !self.until_ready(Duration::from_secs(2)).await? {
             self.lab.note(&self.name, "effect: none, as the page is not ready");

@@ -143,7 +143,9 @@ impl Device {
     async fn set_offline(&mut self, offline: bool) -> Result<()> {
         self.offline = offline;
         self.link.refuse(offline);
-        self.udp.iter().for_each(|link| link.impair(Impairment { loss: f64::from(offline), ..Impairment::default() }));
+        self.udp
+            .iter()
+            .for_each(|link| link.impair(0, Impairment { loss: f64::from(offline), ..Impairment::default() }));
         if !self.lab.is_portable() {
             self.lab.isolate(&self.host, offline).await?;
             self.effect(if offline { "it is unplugged, so no packet passes" } else { "it is plugged in again" });

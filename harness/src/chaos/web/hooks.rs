@@ -140,10 +140,14 @@ fn read_export(rest: &str) -> Option<(usize, String, Exports)> {
         text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '$').filter(|word| !word.is_empty())
     }
     if rest.trim_start().starts_with('{') {
-        let list = &rest[..=rest.find('}')?];
-        let names =
-            list.split(',').filter_map(|item| Some((words(item).last()?.to_owned(), words(item).next()?.to_owned())));
-        return Some((list.len(), "\n".repeat(list.matches('\n').count()), names.collect()));
+        let (length, list) = list_without_comments(rest)?;
+        let name = |item| match Vec::from_iter(words(item))[..] {
+            [name] => Some((name.to_owned(), name.to_owned())),
+            [local, "as", exported] => Some((exported.to_owned(), local.to_owned())),
+            _ => None,
+        };
+        let names = list.split(',').filter(|item| words(item).next().is_some()).map(name).collect::<Option<_>>()?;
+        return Some((length, "\n".repeat(rest[..length].matches('\n').count()), names));
     }
     let mut declaration = words(rest).skip_while(|word| *word == "async");
     match declaration.next()? {
@@ -156,6 +160,20 @@ fn read_export(rest: &str) -> Option<(usize, String, Exports)> {
             declaration.next().map(|name| (0, String::new(), vec![(name.into(), name.into())]))
         }
         _ => None,
+    }
+}
+
+/// The length of `text` up to and with its first `}`, and what of that is not a comment.
+fn list_without_comments(text: &str) -> Option<(usize, String)> {
+    let (mut rest, mut list) = (text, String::new());
+    loop {
+        let (code, after) = rest.split_at(rest.find(['}', '/'])?);
+        list.extend([code, " "]);
+        if after.starts_with('}') {
+            return Some((text.len() - after.len() + 1, list));
+        }
+        let comment = |(start, end)| after.strip_prefix(start)?.split_once(end);
+        (_, rest) = [("//", "\n"), ("/*", "*/")].into_iter().find_map(comment)?;
     }
 }
 
@@ -172,6 +190,8 @@ mod tests {
         assert_eq!(names(" async function act({ step }) {}").unwrap(), "act=act");
         assert_eq!(names(" const state = () => 1").unwrap(), "state=state");
         assert_eq!(names("{ act,\n read as state, };").unwrap(), "act=act state=read");
+        assert_eq!(names("{ act, // one, {edit}\n check /* none is lost */ }").unwrap(), "act=act check=check");
+        assert_eq!(names("{ act state }"), None);
         assert_eq!(names(" default { act }").unwrap(), "default=crosswireDefault");
         assert_eq!(names(" * from 'x'"), None);
     }
@@ -185,11 +205,19 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(256))]
+        #![proptest_config(crate::testing::seeded_cases(256))]
         #[test]
         fn a_position_is_found_after_any_text(lines in "([aé😀]{0,5}\n){0,4}", before in "[aé😀]{0,5}") {
             let text = format!("{lines}{before}export");
             assert_eq!(&text[offset(&text, lines.lines().count() + 1, before.encode_utf16().count())..], "export");
         }
+    }
+
+    #[test]
+    fn fuzz_an_export() {
+        crate::testing::fuzz_text("{ é as act, /* a */ state // b\n } default async function check", |text| {
+            let rest = &text[offset(text, text.len() % 3, text.len() % 7)..];
+            assert!(read_export(rest).is_none_or(|(length, ..)| rest.is_char_boundary(length)));
+        });
     }
 }

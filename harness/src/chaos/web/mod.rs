@@ -95,6 +95,13 @@ impl App {
     pub async fn restart(&mut self, service: &str) -> Result<()> {
         self.services.restart(service).await
     }
+
+    async fn retry_failed_loads(&self) -> Result<()> {
+        for device in &self.devices {
+            device.retry_failed_load().await?;
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn cast_of(config: &Config) -> Result<Cast> {
@@ -113,7 +120,7 @@ impl Subject for App {
     async fn apply(&mut self, step: &Step) -> Result<()> {
         self.missed = false;
         match step {
-            Step::Wait { ms } => self.lab.clock().sleep(Duration::from_millis((*ms).into())).await,
+            Step::Wait { ms } => self.lab.pause(Duration::from_millis((*ms).into())).await?,
             Step::Act { device, step } => {
                 let result = self.device(device)?.act(*step).await?;
                 self.acts.extend(result);
@@ -137,7 +144,7 @@ impl Subject for App {
             Step::Restart { service } => self.restart(service).await?,
         }
         if matches!(step, Step::Online { .. } | Step::Up { .. } | Step::Show { .. }) {
-            self.calm().await?;
+            self.retry_failed_loads().await?;
         }
         Ok(())
     }
@@ -155,10 +162,7 @@ impl Subject for App {
     }
 
     async fn calm(&mut self) -> Result<()> {
-        for device in &self.devices {
-            device.retry_failed_load().await?;
-        }
-        Ok(())
+        self.retry_failed_loads().await
     }
 
     async fn activity(&self) {

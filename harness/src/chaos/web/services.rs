@@ -12,7 +12,6 @@ use crate::journal::Verdict;
 use crate::lab::proxy::{Route, dial};
 use crate::lab::{Host, Lab, Process, Signal};
 
-const START_LIMIT: Duration = Duration::from_secs(60);
 /// From SIGTERM to SIGKILL, in a restart.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -95,7 +94,7 @@ impl Services {
 
     async fn spawn(&self, service: &Service, on_exit: Verdict) -> Result<Process> {
         let (lab, name) = (&self.lab, &service.name);
-        let data = lab.folder(&format!("{name}-data"))?;
+        let data = lab.folder("data")?;
         let expand = |text: &String| text.replace("{data}", &data.to_string_lossy());
         let mut command = lab.program(&service.command.iter().map(|word| expand(word).into()).collect::<Vec<_>>())?;
         command.current_dir(self.base.join(&service.cwd));
@@ -103,17 +102,7 @@ impl Services {
 
         let _pacing = (!service.clock).then(|| lab.clock().pace());
         let process = lab.process(name, command).clocked(service.clock).vital(on_exit).start()?;
-        let what = format!("{name} to listen on port {}", service.port);
-        let listening = lab
-            .within(START_LIMIT, lab.until_listening(service.port))
-            .await
-            .with_context(|| format!("while waiting for {what}"))?;
-        ensure!(
-            listening.is_some(),
-            "waited {} s in vain for {what}; check its `port`{}",
-            START_LIMIT.as_secs(),
-            process.last_words()
-        );
+        lab.wait_for_port(&process, service.port).await?;
         Ok(process)
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Observer {
     seed: u64,
     /// How many random streams have been handed out, for each purpose.
     streams: Mutex<HashMap<String, u32>>,
-    /// The session of the present tab, and the number of its script for new documents.
+    /// The target of the present tab, and the number of its script for new documents.
     current: Mutex<(String, u32)>,
 }
 

@@ -7,7 +7,7 @@ mod channels;
 #[cfg(feature = "webrtc")]
 mod session;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -174,15 +174,14 @@ fn choose<'a>(kind: &str, wanted: &[String], known: &[&'a str], defaults: &[&'a 
 
 /// The other half, inside the lab.
 pub(super) fn perform() -> Result<i32> {
-    let briefing = Briefing::received().context("this subcommand is for Crosswire's own use")?;
-    let (job, known, folder): (Job, Vec<KnownFailure>, std::path::PathBuf) = briefing.job()?;
+    let (briefing, (job, known, folder)) = Briefing::with_job::<(Job, Vec<KnownFailure>, std::path::PathBuf)>()?;
     briefing.perform(Verdict::Error, async |lab| {
         lab.run_programs_in(folder);
         match job {
             #[cfg(feature = "webrtc")]
             Job::Channels(job) => job.perform(lab, &known).await,
             #[cfg(feature = "webrtc")]
-            Job::Session(job) => job.perform(lab).await,
+            Job::Session(job) => job.perform(lab, &known).await,
             #[cfg(feature = "moq")]
             Job::Audio(job) => job.perform(lab, &known).await,
         }

@@ -4,12 +4,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Selection;
+use crate::config::KnownFailure;
 use crate::lab::Lab;
 use crate::lab::launch::Launch;
 use crate::session::{Client, cases};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
+    name: String,
     case: String,
     subject: Client,
 }
@@ -27,16 +29,15 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
                 ["session", case, name],
                 &["--case", case, "--engines", name],
             );
-            launches.push(
-                selection.with_job(cell, super::Job::Session(Job { case: case.into(), subject: subject.clone() }))?,
-            );
+            let job = Job { name: cell.name.clone(), case: case.into(), subject: subject.clone() };
+            launches.push(selection.with_job(cell, super::Job::Session(job))?);
         }
     }
     Ok(launches)
 }
 
 impl Job {
-    pub async fn perform(self, lab: &Lab) -> Result<()> {
-        cases::run(lab, &self.case, self.subject).await
+    pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
+        lab.allow_for_known_failures(&self.name, known, cases::run(lab, &self.case, self.subject).await)
     }
 }

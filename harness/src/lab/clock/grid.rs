@@ -28,7 +28,7 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(2000))]
+        #![proptest_config(crate::testing::seeded_cases(2000))]
         #[test]
         fn a_timer_is_never_early_and_only_a_little_late(stirred in 0..1u64 << 30, quiet in 0..5000u64) {
             let late = firing_tick(stirred, stirred + quiet) - (stirred + quiet);

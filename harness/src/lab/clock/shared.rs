@@ -102,8 +102,8 @@ impl SharedClock {
     }
 
     pub fn enrol(&self, command: &mut Command) {
-        let libraries = crate::tools::prepend_paths(&[self.folder.join(LIBRARY_NAME)], "LD_PRELOAD");
-        command.env("LD_PRELOAD", libraries).env(&*PAGE_VARIABLE.to_string_lossy(), self.folder.join("page"));
+        crate::tools::prepend_paths(command, "LD_PRELOAD", &[self.folder.join(LIBRARY_NAME)]);
+        command.env(&*PAGE_VARIABLE.to_string_lossy(), self.folder.join("page"));
     }
 
     pub fn introduce(&self, group: i32, name: &str, clocked: bool) {

@@ -6,11 +6,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::libc;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 
 use super::page::WAKE_SIGNAL;
@@ -19,6 +21,8 @@ use super::shared::LIBRARY_NAME;
 pub(super) struct Threads {
     /// Its last field is the newest id in the lab, which tells when to list again.
     load: File,
+    /// The kernel's queues of packets, one line for each CPU.
+    backlogs: File,
     listed_up_to: Vec<u8>,
     processes: BTreeMap<i32, Process>,
     own_process: i32,
@@ -46,17 +50,13 @@ pub(super) struct Thread {
 impl Threads {
     pub fn new() -> Result<Self> {
         // One descriptor for each thread of up to 32 browsers; and short sleeps that are short.
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: both calls get a valid `rlimit`.
-        unsafe {
-            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(16_384));
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(16_384)), hard)?;
         nix::sys::prctl::set_timerslack(1000)?;
         let (own_process, own_thread) = (std::process::id() as i32, nix::unistd::gettid().as_raw());
         Ok(Self {
             load: File::open("/proc/loadavg")?,
+            backlogs: File::open("/proc/net/softnet_stat")?,
             listed_up_to: Vec::new(),
             processes: BTreeMap::new(),
             own_process,
@@ -80,7 +80,7 @@ impl Threads {
             return Ok(false);
         }
         self.read_cpu_times();
-        if packets_are_queued() {
+        if self.packets_are_queued()? {
             return Ok(false);
         }
         for process in self.processes.values_mut() {
@@ -115,6 +115,14 @@ impl Threads {
     /// Has the next look list every thread again, which takes a second look.
     pub fn distrust_listing(&mut self) {
         self.listed_up_to.clear();
+    }
+
+    /// Whether the kernel has put off delivering a packet, as it does when a CPU is overworked.
+    fn packets_are_queued(&mut self) -> Result<bool> {
+        const BACKLOG_LENGTH: usize = 11;
+        self.backlogs.rewind()?;
+        let cpus = std::io::read_to_string(&self.backlogs)?;
+        Ok(cpus.lines().filter_map(|cpu| cpu.split(' ').nth(BACKLOG_LENGTH)).any(|length| length != "00000000"))
     }
 
     fn newest_id(&self) -> Result<Vec<u8>> {
@@ -230,13 +238,6 @@ impl Thread {
     }
 }
 
-/// Whether the kernel has put off delivering a packet, as it does when a CPU is overworked.
-fn packets_are_queued() -> bool {
-    const BACKLOG_LENGTH: usize = 11;
-    let cpus = fs::read_to_string("/proc/net/softnet_stat").unwrap_or_default();
-    cpus.lines().filter_map(|cpu| cpu.split(' ').nth(BACKLOG_LENGTH)).any(|length| length != "00000000")
-}
-
 fn is_busy(state: u8) -> bool {
     matches!(state, b'R' | b'D')
 }
@@ -273,4 +274,16 @@ fn timed_wait(line: &str) -> Option<&'static str> {
         _ => return None,
     };
     is_timed.then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_system_call() {
+        let sample = format!("{} 0x7f10 0x89 0x0 0x7f20 0x0 0xffffffff 0x7f30 0x7f40", libc::SYS_futex);
+        assert_eq!([&sample, &sample.replace("0x7f20", "0x0"), "running"].map(timed_wait), [Some("futex"), None, None]);
+        crate::testing::fuzz_text(&sample, |line| _ = timed_wait(line));
+    }
 }

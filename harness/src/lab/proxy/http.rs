@@ -1,4 +1,4 @@
-//! Picks HTTP requests and responses out of a connection's bytes, for the journal. Pure.
+//! Picks HTTP requests and responses out of a connection's bytes. Pure.
 //!
 //! Browsers don't pipeline, so the two sides take turns and bodies need no parsing.
 
@@ -87,7 +87,7 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(256))]
+        #![proptest_config(crate::testing::seeded_cases(256))]
         #[test]
         fn exchanges_are_found_however_the_bytes_are_split(size in 1..80usize) {
             let mut sniffer = Sniffer::default();
@@ -110,5 +110,16 @@ mod tests {
                 assert_eq!(sniffer.feed(if up { Direction::Up } else { Direction::Down }, &bytes), None);
             }
         }
+    }
+
+    #[test]
+    fn fuzz_an_exchange() {
+        let sample = b"GET / HTTP/1.1\r\nSec-WebSocket-Protocol: vite-hmr\r\n\r\n|HTTP/1.1 101 OK\r\nETag: 1\r\n\r\n|x";
+        crate::testing::fuzz(sample, |bytes| {
+            let mut sniffer = Sniffer::default();
+            let turns = bytes.split(|byte| *byte == b'|').zip([Direction::Up, Direction::Down].into_iter().cycle());
+            turns.for_each(|(bytes, direction)| _ = sniffer.feed(direction, bytes));
+            assert!(!sniffer.done || sniffer.unanswered().is_none());
+        });
     }
 }

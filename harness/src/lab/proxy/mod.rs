@@ -1,6 +1,7 @@
 //! The fault proxy: one [`Link`] carries all TCP traffic of one device, and breaks it on request.
 //!
-//! A link knows bytes and routes. It reads HTTP heads only for the journal.
+//! A link knows bytes and routes. It reads HTTP heads for the journal, to spare hot reloading, and to know
+//! when a response is owed.
 
 mod connection;
 mod http;
@@ -147,7 +148,7 @@ impl Link {
     }
 
     /// Refuses new connections, or stops doing so. Open ones are left as they are.
-    pub fn refuse(&self, refuse: bool) {
+    pub(crate) fn refuse(&self, refuse: bool) {
         self.state().offline = refuse;
     }
 

@@ -52,12 +52,17 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded_cases(256))]
+        #![proptest_config(crate::testing::seeded_cases(256))]
         #[test]
         fn reads_a_whole_request_and_refuses_any_part(host in "[a-z.]{0,255}", port: u16, cut in 1..10usize) {
             let request = [&[5, 1, 0, 5, 1, 0, 3, host.len() as u8], host.as_bytes(), &port.to_be_bytes()].concat();
             assert_eq!(parse(&request), Some((host, port)));
             assert_eq!(parse(&request[..request.len() - cut]), None);
         }
+    }
+
+    #[test]
+    fn fuzz_a_request() {
+        crate::testing::fuzz(b"\x05\x01\0\x05\x01\0\x03\x04host\0\x50", |bytes| _ = parse(bytes));
     }
 }

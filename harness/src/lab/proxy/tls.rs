@@ -12,7 +12,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 pub(super) const HANDSHAKE: u8 = 0x16;
 
 pub(super) async fn accept(device: TcpStream, host: &str) -> Result<TlsStream<TcpStream>> {
-    // One key for the process: a browser that sees a certificate change drops its connections.
+    // Each host keeps its key: a browser that sees a certificate change drops its connections.
     static ACCEPTORS: std::sync::Mutex<Vec<(String, TlsAcceptor)>> = std::sync::Mutex::new(Vec::new());
     let acceptor = {
         let mut acceptors = ACCEPTORS.lock().expect("no holder panics");

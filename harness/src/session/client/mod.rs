@@ -40,8 +40,8 @@ pub(super) enum Input {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Output {
-    /// Open a new socket, and report nothing more of the old one.
     Connect,
+    /// Drop the socket, and report nothing more of it.
     Disconnect,
     Frame(String),
     Engine(engine::Command),

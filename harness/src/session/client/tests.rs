@@ -113,7 +113,7 @@ fn unknown_messages_are_ignored_and_malformed_ones_are_fatal() {
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::seeded_cases(128))]
+    #![proptest_config(crate::testing::seeded_cases(128))]
     /// A deadline that a tick does not clear would make the driver spin.
     #[test]
     fn ticks_always_move_the_deadline_on(reconnect: bool, steps in proptest::collection::vec(0..4u8, 0..40)) {
@@ -132,4 +132,16 @@ proptest::proptest! {
             assert!(client.stage == Stage::Done || client.deadline() > deadline);
         }
     }
+}
+
+#[test]
+fn fuzz_the_servers_frames() {
+    let sample = r#"{"type":"Signal","data":{"from":"b","generation":"one","signal":{"Offer":"v=0"}}}
+        {"type":"Signal","data":{"from":"b","generation":"one","signal":{"IceCandidate":"candidate:1"}}}
+        {"type":"PeerTransportStatus","data":{"peer_id":"b","transport":"webrtc","connected":true}}
+        {"type":"PlayerLeft","data":{"player_id":"b"}}"#;
+    crate::testing::fuzz_text(sample, |text| {
+        let mut peer = Fixture::planned("");
+        text.lines().for_each(|frame| _ = peer.feed(0, Input::Frame(frame.into())));
+    });
 }
