@@ -1,5 +1,6 @@
 //! What follows the shared clock, and what happens when something does not.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
@@ -84,6 +85,14 @@ fn chromium_follows(#[case] wait: &str, #[case] seconds: u64) {
     });
 }
 
+fn compile(lab: &Lab, name: &str, flag: &str, source: &str) -> Result<PathBuf> {
+    let program = lab.folder("c")?.join(name);
+    let headers = ["sys/syscall", "sys/wait", "unistd"].map(|header| format!("#include <{header}.h>\n"));
+    std::fs::write(program.with_extension("c"), headers.concat() + source)?;
+    assert!(Command::new("cc").arg(flag).arg(program.with_extension("c")).arg("-o").arg(&program).status()?.success());
+    Ok(program)
+}
+
 /// The relay runs as the child of a C program that keeps its own time in some way.
 #[rstest]
 #[case::a_static_binary("-static", "wait(0)", "none")]
@@ -93,13 +102,8 @@ fn chromium_follows(#[case] wait: &str, #[case] seconds: u64) {
 fn real_time_takes_over_from(#[case] flag: &str, #[case] idle: &str, #[case] bug: &str) {
     cell(async |lab| {
         lab.require_namespaces("the shared clock")?;
-        let (source, program) = (lab.folder("c")?.join("own-time.c"), lab.folder("c")?.join("own-time"));
-        let headers = "#include <sys/syscall.h>\n#include <sys/wait.h>\n#include <unistd.h>";
-        std::fs::write(
-            &source,
-            format!("{headers}\nint main(int n, char **v) {{ if (!fork()) execv(v[1], v + 1); {idle}; }}"),
-        )?;
-        assert!(Command::new("cc").arg(flag).arg(source).arg("-o").arg(&program).status()?.success());
+        let source = format!("int main(int n, char **v) {{ if (!fork()) execv(v[1], v + 1); {idle}; }}");
+        let program = compile(lab, "own-time", flag, &source)?;
         let mut config = varied(config("apps/cards/crosswire.toml"), "?", &format!("?bug={bug}&"));
         config.services[0].command.insert(0, program.display().to_string());
 
@@ -139,6 +143,35 @@ fn time_stands_still_while_short_lived_threads_work() {
         };
         lab.within(Duration::from_secs(60), work).await?;
         assert_eq!(lab.clock().now(), Duration::ZERO);
+        Ok(())
+    });
+}
+
+/// A lock backs off only when the machine is busy, so that must cost no time. A loop that polls must.
+#[rstest]
+#[case::a_back_off(20, false)]
+#[case::a_poll(200, true)]
+fn very_short_sleeps(#[case] count: u32, #[case] take_time: bool) {
+    let source = format!("int main() {{ sleep(1); for (int i = 0; i < {count}; i++) usleep(10); }}");
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        let program = compile(lab, "sleeper", "-O0", &source)?;
+        lab.fast_forward(SystemTime::now())?;
+        let process = lab.process("sleeper", Command::new(program)).start()?;
+        lab.within(HOUR, process.exited()).await?;
+        assert_eq!(lab.clock().now() > Duration::from_millis(1256), take_time);
+        Ok(())
+    });
+}
+
+/// Abseil would measure it, by sleeping, at a moment that depends on the machine's load.
+#[test]
+fn the_frequency_of_the_cpu_is_published() {
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        lab.fast_forward(SystemTime::now())?;
+        let read = |file| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{file}"));
+        assert!(read("tsc_freq_khz")?.trim().parse::<u64>()? > 0 && !read("topology/core_id")?.is_empty());
         Ok(())
     });
 }

@@ -131,7 +131,7 @@ mod tests {
     const STEREO: &[u32] = &[440, 660];
 
     fn judge(spoil: fn(&mut Heard)) -> Result<()> {
-        let timestamps_us = (0..100).rev().map(|frame| frame * FRAME_MICROS + frame % 2).collect();
+        let timestamps_us = (0..100).rev().map(|frame| frame * FRAME_MICROS + 5000 - frame % 2 * 10_000).collect();
         let mut heard = Heard { timestamps_us, pcm: tones(&[(100, STEREO)]), decoder_errors: 0, codec_data_frames: 0 };
         spoil(&mut heard);
         check(&heard, &[Stretch { frames: 0..100, hertz: STEREO }])
@@ -142,11 +142,16 @@ mod tests {
         judge(|_| {}).unwrap();
     }
 
+    #[test]
+    fn the_decoder_gets_its_warm_up() {
+        judge(|heard| heard.pcm.samples[..2 * WARM_UP_FRAMES * FRAME_SAMPLES].fill(i16::MAX)).unwrap();
+    }
+
     #[rstest]
     #[case::swapped_channels(|heard: &mut Heard| heard.pcm = tones(&[(100, &[660, 440])]), "instead of 440")]
     #[case::a_downmix(|heard: &mut Heard| heard.pcm.samples.chunks_mut(2).for_each(|pair| pair.fill(pair[0] / 2 + pair[1] / 3)), "signal-to-noise")]
     #[case::a_downmix_to_mono(|heard: &mut Heard| heard.pcm = tones(&[(100, &[440])]), "1 channel(s) instead of 2")]
-    #[case::half_the_frames(|heard: &mut Heard| heard.timestamps_us.retain(|time| time / 100_000 % 2 == 0), "50 of 100 frames came; missing: 5-9, 15-19")]
+    #[case::half_the_frames(|heard: &mut Heard| heard.timestamps_us.retain(|time| frame_at(*time) % 10 < 5), "50 of 100 frames came; missing: 5-9, 15-19")]
     #[case::a_frame_twice(|heard: &mut Heard| heard.timestamps_us.push(0), "came twice")]
     #[case::a_muted_frame(|heard: &mut Heard| heard.timestamps_us.push(100 * FRAME_MICROS), "should not have: 100")]
     #[case::silence(|heard: &mut Heard| heard.pcm.samples.fill(0), "is silent")]

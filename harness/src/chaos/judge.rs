@@ -106,6 +106,12 @@ mod tests {
     }
 
     #[test]
+    fn looks_thin_out_and_more_so_once_all_agree() {
+        let pauses = |since| [0, 8, 100].map(|at| Agreement { since }.pause(Duration::from_secs(at)).as_millis());
+        assert_eq!([pauses(None), pauses(Some(Duration::ZERO))], [[250, 1000, 5000], [250, 8000, 15_000]]);
+    }
+
+    #[test]
     fn devices_without_a_state_never_agree() {
         assert_eq!(agreed(&[None, None]), None);
         assert_eq!(agreed(&[Some(json!(1)), Some(json!(1)), None]), None);

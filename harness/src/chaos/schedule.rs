@@ -74,6 +74,8 @@ fn every_aim(action: Action, cast: &Cast, number: u32, details: u64) -> Vec<Step
 
 #[cfg(test)]
 pub(super) mod tests {
+    use sha2::{Digest, Sha256};
+
     use super::*;
 
     pub fn cast() -> Cast {
@@ -88,6 +90,8 @@ pub(super) mod tests {
             "B is hidden; A acts (step 2); A acts (step 3); A acts (step 4); A is hidden and gets pagehide; \
              sync becomes unreachable; A crashes; B's sockets go half-open"
         );
+        let long = serde_json::to_vec(&draw(7, 1000, &cast(), &BTreeMap::new())).unwrap();
+        assert_eq!(Sha256::digest(long)[..4], [50, 230, 87, 210]);
     }
 
     #[test]

@@ -115,6 +115,26 @@ mod tests {
         (shrink(steps.to_vec(), &cast(), width, judge).now_or_never().expect("the judge never waits"), runs.get())
     }
 
+    fn acts(count: u32) -> Vec<Step> {
+        (1..=count).map(|step| Step::Act { device: "A".into(), step }).collect()
+    }
+
+    #[test]
+    fn the_commonest_kind_of_step_goes_in_one_run() {
+        let (hide, freeze) = (Step::Hide { device: "B".into() }, Step::Freeze { device: "B".into() });
+        let needed = vec![hide, freeze, Step::Wait { ms: 1000 }, acts(1).remove(0)];
+        let noise = vec![Step::Cut { device: "A".into() }; 9];
+        assert_eq!(shrunk(&[&needed[..2], &noise, &needed[2..], &noise].concat(), 1, 1).0, needed);
+    }
+
+    #[test]
+    fn a_move_and_its_reply_go_together() {
+        let ends = [acts(1).remove(0), acts(4).remove(3)];
+        let judge =
+            async |steps: &[Step]| Some(steps.len().is_multiple_of(2) && ends.iter().all(|end| steps.contains(end)));
+        assert_eq!(shrink(acts(4), &cast(), 1, judge).now_or_never().unwrap(), ends);
+    }
+
     #[test]
     fn the_longest_run_is_shrunk_within_the_budget() {
         let steps = draw(1, super::super::STEP_LIMIT, &cast(), &Default::default());

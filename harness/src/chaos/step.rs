@@ -234,3 +234,24 @@ impl Situation {
         steps.into_iter().filter(|step| self.take(step)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::schedule::tests::cast;
+    use super::*;
+
+    #[test]
+    fn faults_stand_until_they_are_undone() {
+        let (mut situation, a) = (Situation::calm(&cast()), || "A".to_owned());
+        assert!(situation.all_visible() && situation.faults().is_empty());
+        let offline = Step::Offline { device: a(), sockets: Sockets::Cut };
+        let steps =
+            [Step::Hide { device: a() }, Step::Freeze { device: a() }, offline, Step::Down { service: "sync".into() }];
+        assert!(steps.iter().all(|step| situation.take(step)));
+
+        let faults = [("A", "frozen"), ("A", "offline"), ("sync", "down")].map(|(who, fault)| (who.to_owned(), fault));
+        assert_eq!(situation.faults(), faults.into());
+        assert!(!situation.all_visible());
+        assert!(!steps.iter().chain([&Step::Cut { device: a() }]).any(|step| situation.allows(step)));
+    }
+}

@@ -303,6 +303,14 @@ mod tests {
     }
 
     #[test]
+    fn a_second_plan_opens_the_channels_again() {
+        let again =
+            Vec::from_iter(MESH.lines().filter(|line| line.contains("session_plan") || line.contains("channel_open")));
+        let b = said("B", &MESH.replace(r#""a""#, r#""b""#), 0);
+        pairs(&said("A", &format!("{MESH}\n{}", again.join("\n")), 0), &[&b]).unwrap();
+    }
+
+    #[test]
     fn in_a_star_only_spokes_offer() {
         let (spoke, host) = (MESH.replace(r#""mesh""#, r#""host","host":"b""#), MESH.replace(r#""a""#, r#""b""#));
         let host = said("B", &host, 0);

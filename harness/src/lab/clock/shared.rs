@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::grid::tick_at;
 use super::page::{PAGE_VARIABLE, Page};
 use super::stepper;
-use crate::lab::Lab;
+use crate::lab::{Lab, namespaces};
 
 pub(super) const LIBRARY_NAME: &str = "crosswire-clock.so";
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/clock.so"));
@@ -45,6 +45,12 @@ impl SharedClock {
         // The lab's own /dev/shm: `LD_PRELOAD` can't name a path with a space, as TMPDIR may have.
         let folder = tempfile::tempdir_in("/dev/shm")?.keep();
         std::fs::write(folder.join(LIBRARY_NAME), LIBRARY)?;
+        // Abseil, in Chromium and Node, needs the CPU's frequency when one of its locks is first contended. If it is
+        // not here, it times sleeps to find it, and the page stands still for two seconds. Any figure will do.
+        let cpu = Path::new("/sys/devices/system/cpu/cpu0");
+        if let Err(error) = namespaces::add_file(cpu, "tsc_freq_khz", "3000000\n", &folder) {
+            lab.note("clock", format!("can't publish the CPU's frequency: {error:#}"));
+        }
         let file = File::create_new(folder.join("page"))?;
         file.set_len(size_of::<Page>() as u64)?;
         let agenda = Mutex::new(Agenda { tolerated_work: Duration::from_secs(60), ..Agenda::default() });

@@ -99,13 +99,14 @@ impl Threads {
         }
         self.processes.retain(|_, process| !process.threads.is_empty());
         // An id is handed out a moment before its thread shows in /proc, so a listing only counts
-        // as complete if nothing ran while it was made.
+        // as complete if nothing ran while it was made. A thread that is new to it may have.
         let newest = self.newest_id()?;
         if newest == self.listed_up_to {
             return Ok(!self.read_cpu_times());
         }
+        let known = self.all().count();
         self.list()?;
-        if !self.read_cpu_times() {
+        if !self.read_cpu_times() && self.all().count() == known {
             self.listed_up_to = newest;
         }
         // Look again even if it found none: a new thread may have woken another, and ended, unseen.

@@ -178,3 +178,18 @@ pub fn overlay(folder: &Path, layer: &Path, evidence: &Path) -> Result<()> {
     mount(Some("overlay"), folder, Some("overlay"), MsFlags::empty(), Some(options.as_str()))?;
     Ok(mount(Some(real_evidence.as_str()), evidence, None::<&str>, MsFlags::MS_BIND, None::<&str>)?)
 }
+
+/// Adds a file to `folder`, which need not be writable, as this lab sees it. It keeps two folders in `spare`.
+#[cfg(shared_clock)]
+pub fn add_file(folder: &Path, name: &str, contents: &str, spare: &Path) -> Result<()> {
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    let [original, copy] = ["original", "copy"].map(|name| spare.join(name));
+    [&original, &copy].into_iter().try_for_each(fs::create_dir)?;
+    let bind = |from: &Path, to: &Path| mount(Some(from), to, None::<&str>, MsFlags::MS_BIND, None::<&str>);
+    bind(folder, &original)?;
+    for entry in entries.iter().map(fs::DirEntry::file_name).filter(|entry| entry != name) {
+        std::os::unix::fs::symlink(original.join(&entry), copy.join(&entry))?;
+    }
+    fs::write(copy.join(name), contents)?;
+    Ok(bind(&copy, folder)?)
+}

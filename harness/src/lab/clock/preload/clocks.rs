@@ -32,14 +32,31 @@ pub fn deadline_at(page: &Page, time: Time) -> u64 {
     time.nanos().saturating_sub(if is_date { page.epoch.load(Relaxed) } else { UPTIME })
 }
 
+/// Counts how often a process does something while time stands still.
+pub struct Tally {
+    at: AtomicU64,
+    count: AtomicU32,
+}
+
+impl Tally {
+    pub const fn new() -> Self {
+        Self { at: AtomicU64::new(0), count: AtomicU32::new(0) }
+    }
+
+    /// Returns the earlier times at `now`.
+    pub fn add(&self, now: u64) -> u32 {
+        if self.at.load(Relaxed) != now {
+            self.at.store(now, Relaxed);
+            self.count.store(0, Relaxed);
+        }
+        self.count.fetch_add(1, Relaxed)
+    }
+}
+
 fn now(page: &Page) -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    static READS: AtomicU32 = AtomicU32::new(0);
+    static READS: Tally = Tally::new();
     let now = page.now.load(SeqCst);
-    if LAST.load(Relaxed) != now {
-        LAST.store(now, Relaxed);
-        READS.store(0, Relaxed);
-    } else if READS.fetch_add(1, Relaxed) == SPIN_READS {
+    if READS.add(now) == SPIN_READS {
         page.spinning.store(1, Relaxed);
     }
     now

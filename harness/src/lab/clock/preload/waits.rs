@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::clocks::{deadline_at, origin};
+use crate::clocks::{Tally, deadline_at, origin};
 use crate::page;
 use crate::page::{Page, WAKE_SIGNAL};
 use crate::sys::{self, EINTR, EINVAL, SECOND, Time, original};
@@ -12,12 +12,19 @@ use crate::sys::{self, EINTR, EINVAL, SECOND, Time, original};
 /// Beyond any date, as an absolute time-out and as a relative one.
 const NEVER_SECONDS: i64 = 1 << 33;
 
+/// Locks back off with sleeps this short, and only when the machine is busy. So those take no lab time.
+const BACK_OFF_NANOS: u64 = 100_000;
+/// With more of them at one instant, a process is polling, and time has to pass.
+const BACK_OFF_LIMIT: u32 = 64;
+
 type Opaque = *mut c_void;
 
 #[derive(Clone, Copy)]
 enum Timeout {
     After(Time),
     At(Time),
+    /// Until the lab is next idle, however long was asked for.
+    Rest(Time),
 }
 
 /// Runs `wait` with the time-out that the kernel should get. Also tells whether the deadline came.
@@ -25,15 +32,16 @@ enum Timeout {
 /// The controller zeroes that time-out and then signals the thread. So the wait is either
 /// interrupted, or restarted by the kernel or by glibc with a time-out that has passed.
 unsafe fn timed<T>(timeout: Timeout, wait: impl FnOnce(*const Time) -> T) -> (T, bool) {
-    let (Timeout::After(given) | Timeout::At(given)) = timeout;
+    let (Timeout::After(given) | Timeout::At(given) | Timeout::Rest(given)) = timeout;
     let valid = given.seconds >= 0 && (0..SECOND as i64).contains(&given.fraction);
     let Some(page) = page().filter(|_| valid) else { return (wait(&given), false) };
     let deadline = match timeout {
         Timeout::After(delay) => page.now.load(SeqCst).saturating_add(delay.nanos()),
         Timeout::At(time) => deadline_at(page, time),
+        Timeout::Rest(_) => page.now.load(SeqCst).max(1),
     };
     let is_due = |page: &Page| page.now.load(SeqCst) >= deadline;
-    if is_due(page) {
+    if is_due(page) && !matches!(timeout, Timeout::Rest(_)) {
         return (wait(&Time::ZERO), true);
     }
 
@@ -159,6 +167,13 @@ pub unsafe extern "C" fn clock_nanosleep(clock: i32, flags: i32, time: *const Ti
     };
     if (*time).seconds < 0 || !(0..SECOND as i64).contains(&(*time).fraction) {
         return EINVAL;
+    }
+    static BACK_OFFS: Tally = Tally::new();
+    let is_short = flags & ABSOLUTE == 0 && (1..=BACK_OFF_NANOS).contains(&(*time).nanos());
+    if is_short && BACK_OFFS.add(page.now.load(SeqCst)) < BACK_OFF_LIMIT {
+        let ppoll = original!(ppoll: fn(Opaque, u64, *const Time, Option<&[u64; 16]>) -> i32);
+        timed(Timeout::Rest(*time), |timeout| ppoll(null_mut(), 0, timeout, None));
+        return 0;
     }
     let deadline = match flags & ABSOLUTE {
         0 => page.now.load(SeqCst).saturating_add((*time).nanos()),
