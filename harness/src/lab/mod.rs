@@ -26,7 +26,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 
 pub use self::clock::Clock;
@@ -187,21 +187,25 @@ impl Lab {
     /// Waits until `server`, on the lab's own network, accepts connections on `port`.
     pub(crate) async fn wait_for_port(&self, server: &Process, port: u16) -> Result<()> {
         const LIMIT: Duration = Duration::from_secs(60);
+        // A program that is starting can wait for the kernel and look idle. So time is slow at first, and the
+        // limit is no timer that the clock could jump to.
+        const PACED: Duration = Duration::from_secs(2);
         let (started, what) = (self.clock().now(), format!("{} to listen on port {port}", server.name()));
+        let mut pacing = Some(self.clock().pace());
         // No event tells of another process's `listen`.
-        let listening = async {
-            while proxy::dial(port).await.is_err() {
-                self.clock().sleep(((self.clock().now() - started) / 50).max(Duration::from_millis(1))).await;
-            }
-        };
-        let outcome = self.within(LIMIT, listening).await.with_context(|| format!("while waiting for {what}"))?;
-        outcome.with_context(|| {
-            format!(
-                "waited {} s in vain for {what}; is that its port?{}",
+        while let Err(refusal) = proxy::dial(port).await {
+            let waited = self.clock().now() - started;
+            pacing.take_if(|_| waited > PACED);
+            ensure!(
+                waited < LIMIT,
+                "waited {} s in vain for {what}: {refusal}{}",
                 LIMIT.as_secs(),
-                server.last_words().replacen("; its", " Its", 1)
-            )
-        })
+                server.last_words()
+            );
+            let pause = (waited / 50).max(Duration::from_millis(1));
+            self.pause(pause).await.with_context(|| format!("while waiting for {what}"))?;
+        }
+        Ok(())
     }
 
     /// Ends every wait in the lab, and so the cell. The first alarm stands.
