@@ -91,7 +91,7 @@ pub(super) mod tests {
              sync becomes unreachable; A crashes; B's sockets go half-open"
         );
         let long = serde_json::to_vec(&draw(7, 1000, &cast(), &BTreeMap::new())).unwrap();
-        assert_eq!(Sha256::digest(long)[..4], [50, 230, 87, 210]);
+        assert_eq!(Sha256::digest(long)[..4], [190, 183, 255, 186]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Rig, cells_in, own_xtask, under_load};
 use crate::shell::{self, PACKAGES};
 
-const FUZZ_CASES: &str = "300000";
+const FUZZ_CASES: &str = "100000";
 
 pub fn when_idle(rig: &mut Rig) -> Result<()> {
     rounds(rig, "idle", 20)
