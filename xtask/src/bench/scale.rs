@@ -99,7 +99,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
 
     let mesh = |filter| {
         let out = rig.folder.join("scale");
-        shell::read(own_xtask()?.args(["interop", "--profile=full", "-E", filter, "--out"]).arg(&out))?;
+        shell::read(own_xtask()?.args(["interop", "--profile", "full", "-E", filter, "--out"]).arg(&out))?;
         anyhow::Ok(millis(&cells_in(&out)?[0], "wall_ms"))
     };
     let (small, large) = (mesh("package(cells-browser) & test(mesh::case_1)")?, mesh("test(a_mesh_of_thirty)")?);
