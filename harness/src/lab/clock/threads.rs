@@ -4,6 +4,7 @@
 //! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
 //! is on its way either.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Seek;
@@ -43,6 +44,8 @@ struct Process {
 pub(super) struct Thread {
     pub id: i32,
     pub stopped: bool,
+    /// Whether it has ever been woken by the clock or seen busy. Most of a browser's threads never are.
+    lively: Cell<bool>,
     process: i32,
     stat: File,
 }
@@ -80,22 +83,9 @@ impl Threads {
             return Ok(false);
         }
         self.read_cpu_times();
-        if self.packets_are_queued()? {
+        // Most looks fail, and these do so before the many quiet threads are read.
+        if self.packets_are_queued()? || !self.are_asleep(true) || self.read_cpu_times() || !self.are_asleep(false) {
             return Ok(false);
-        }
-        for process in self.processes.values_mut() {
-            let mut gone = Vec::new();
-            for thread in process.threads.values_mut() {
-                match thread.state() {
-                    Some(state) if is_busy(state) => {
-                        self.last_busy = (thread.process, thread.id);
-                        return Ok(false);
-                    }
-                    Some(state) => thread.stopped = state != b'S',
-                    None => gone.push(thread.id),
-                }
-            }
-            process.threads.retain(|id, _| !gone.contains(id));
         }
         self.processes.retain(|_, process| !process.threads.is_empty());
         // An id is handed out a moment before its thread shows in /proc, so a listing only counts
@@ -111,6 +101,26 @@ impl Threads {
         }
         // Look again even if it found none: a new thread may have woken another, and ended, unseen.
         Ok(false)
+    }
+
+    /// Reads the state of the threads that are `lively`, or of the others. Forgets those that have ended.
+    fn are_asleep(&mut self, lively: bool) -> bool {
+        for process in self.processes.values_mut() {
+            let mut gone = Vec::new();
+            for thread in process.threads.values_mut().filter(|thread| thread.lively.get() == lively) {
+                match thread.state() {
+                    Some(state) if is_busy(state) => {
+                        thread.lively.set(true);
+                        self.last_busy = (thread.process, thread.id);
+                        return false;
+                    }
+                    Some(state) => thread.stopped = state != b'S',
+                    None => gone.push(thread.id),
+                }
+            }
+            process.threads.retain(|id, _| !gone.contains(id));
+        }
+        true
     }
 
     /// Has the next look list every thread again, which takes a second look.
@@ -146,7 +156,9 @@ impl Threads {
                     continue;
                 }
                 match File::open(format!("/proc/{process}/task/{id}/stat")) {
-                    Ok(stat) => drop(threads.insert(id, Thread { id, stopped: false, process, stat })),
+                    Ok(stat) => {
+                        drop(threads.insert(id, Thread { id, stopped: false, lively: false.into(), process, stat }))
+                    }
                     Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {}
                     Err(error) => return Err(error).context("the clock can't watch a thread"),
                 }
@@ -234,6 +246,7 @@ impl Thread {
     }
 
     pub fn wake(&self) {
+        self.lively.set(true);
         // SAFETY: `tgkill` takes no pointers.
         unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.id, WAKE_SIGNAL) };
     }
