@@ -71,7 +71,7 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
 
 /// Cells run side by side, each in a folder of this name, so no two tests may share one.
 fn cell_name(package: &str, test: &str) -> Result<String> {
-    if let Some(axis) = package.strip_prefix("cells-") {
+    if let Some(axis) = package.strip_prefix("cells-").filter(|axis| ["native", "browser", "chaos"].contains(axis)) {
         return Ok(without_numbering(axis, test));
     }
     let file = std::env::current_exe()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -97,6 +97,7 @@ mod tests {
     fn a_users_tests_keep_their_numbers() {
         let name = |package, test| cell_name(package, test).unwrap();
         assert_eq!(name("app", "sync::after_2_restarts"), "app.crosswire.sync.after_2_restarts");
+        assert_eq!(name("cells-game", "after_2_restarts"), "cells-game.crosswire.after_2_restarts");
         assert_eq!(name("cells-browser", "mesh::case_2_mixed"), "browser-mesh-mixed");
     }
 }

@@ -198,7 +198,7 @@ impl Lab {
             pacing.take_if(|_| waited > PACED);
             ensure!(
                 waited < LIMIT,
-                "waited {} s in vain for {what}: {refusal}{}",
+                "waited {} s in vain for {what}: {refusal}; check its `port`{}",
                 LIMIT.as_secs(),
                 server.last_words()
             );

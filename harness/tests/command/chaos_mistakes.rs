@@ -55,7 +55,7 @@ fn a_hook_that(#[case] old: &str, #[case] new: &str, #[case] message: &str) {
 
 #[rstest]
 #[case::exits(r#"["sh", "-c", "echo no database >&2; exit 4"]"#, &["api ended with exit status: 4", "no database"])]
-#[case::never_listens(r#"["sleep", "1000"]"#, &["in vain for api to listen on port 9000"])]
+#[case::never_listens(r#"["sleep", "1000"]"#, &["in vain for api to listen on port 9000", "check its `port`"])]
 #[case::does_not_exist(r#"["no-such-server"]"#, &["is `no-such-server` installed"])]
 fn a_service_that(#[case] command: &str, #[case] message: &[&str]) {
     let place = Place::with_app();
