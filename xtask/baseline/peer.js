@@ -22,9 +22,12 @@ await page.evaluate(async (offers) => {
     if (!offers) await describe();
   };
   window.heard = new Promise((resolve) => {
-    const greet = (channel) => Object.assign(channel, { onopen: () => channel.send("hello"), onmessage: resolve });
-    if (offers) greet(connection.createDataChannel("test"));
-    else connection.ondatachannel = ({ channel }) => greet(channel);
+    if (offers) {
+      const channel = connection.createDataChannel("test");
+      Object.assign(channel, { onopen: () => channel.send("hello"), onmessage: resolve });
+    }
+    // The answerer replies, because what it sends the moment that its channel opens can be lost.
+    connection.ondatachannel = ({ channel }) => (channel.onmessage = () => resolve(channel.send("hello")));
   }).then(() => window.signal({ heard: true }));
   if (offers) await describe();
 }, role === "offerer");
