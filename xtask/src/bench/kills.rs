@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
-use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
 
-use super::{Rig, own_xtask};
+use super::{Rig, cells_in, own_xtask};
 use crate::keeper::{lineage, list};
 use crate::shell::{self, Build};
 
@@ -74,6 +73,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
             // Most of xtask's time goes by before any cell starts, so half of its kills wait for one.
             target =
                 find(mark).filter(|_| victim != "xtask" || seed % 12 == 0 || find("--as-crosswire peer").is_some());
+            std::thread::sleep(Duration::from_millis(2));
         }
         std::thread::sleep(Duration::from_millis(moment));
         // A browser that is stopped can't notice that its pipe has closed.
@@ -97,8 +97,8 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         if shell::capture(debug.crosswire().arg("audit").env("TMPDIR", temporary))?.0 != 0 {
             faults.push(format!("{what}: the second audit still found something"));
         }
-        if let Ok(results) = std::fs::read(out.join("results.json")) {
-            let finished = serde_json::from_slice::<Value>(&results).is_ok();
+        if out.join("results.json").exists() {
+            let finished = cells_in(&out).is_ok();
             let journal =
                 std::fs::read_to_string(out.join("browser-session-mesh-browser-pair/journal.txt")).unwrap_or_default();
             if !finished || status.success() && journal.matches(r#""exiting","code":0"#).count() != 3 {
