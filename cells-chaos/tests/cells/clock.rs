@@ -87,7 +87,7 @@ fn chromium_follows(#[case] wait: &str, #[case] seconds: u64) {
 
 fn compile(lab: &Lab, name: &str, flag: &str, source: &str) -> Result<PathBuf> {
     let program = lab.folder("c")?.join(name);
-    let headers = ["sys/syscall", "sys/wait", "unistd"].map(|header| format!("#include <{header}.h>\n"));
+    let headers = ["stdlib", "sys/syscall", "sys/wait", "unistd"].map(|header| format!("#include <{header}.h>\n"));
     std::fs::write(program.with_extension("c"), headers.concat() + source)?;
     assert!(Command::new("cc").arg(flag).arg(program.with_extension("c")).arg("-o").arg(&program).status()?.success());
     Ok(program)
@@ -142,6 +142,31 @@ fn time_stands_still_while_short_lived_threads_work() {
             }
         };
         lab.within(Duration::from_secs(60), work).await?;
+        assert_eq!(lab.clock().now(), Duration::ZERO);
+        Ok(())
+    });
+}
+
+/// The kernel shows a parent as asleep while it reaps. That takes long if the child has much in `/proc`.
+#[test]
+fn no_time_passes_while_a_child_is_reaped() {
+    let source = r#"
+        int main() {
+            for (int round = 0; round < 20; round++) {
+                if (fork() == 0) {
+                    for (int file = 0; file < 900; file++) dup(0);
+                    system("ls -lR /proc/$PPID/ >/dev/null 2>&1");
+                    _exit(0);
+                }
+                wait(0);
+            }
+        }"#;
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        let program = compile(lab, "reaper", "-O0", source)?;
+        lab.fast_forward(SystemTime::now())?;
+        let process = lab.process("reaper", Command::new(program)).start()?;
+        lab.within(HOUR, process.exited()).await?;
         assert_eq!(lab.clock().now(), Duration::ZERO);
         Ok(())
     });

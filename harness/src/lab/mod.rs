@@ -187,15 +187,10 @@ impl Lab {
     /// Waits until `server`, on the lab's own network, accepts connections on `port`.
     pub(crate) async fn wait_for_port(&self, server: &Process, port: u16) -> Result<()> {
         const LIMIT: Duration = Duration::from_secs(60);
-        // A program that is starting can wait for the kernel and look idle. So time is slow at first, and the
-        // limit is no timer that the clock could jump to.
-        const PACED: Duration = Duration::from_secs(2);
         let (started, what) = (self.clock().now(), format!("{} to listen on port {port}", server.name()));
-        let mut pacing = Some(self.clock().pace());
         // No event tells of another process's `listen`.
         while let Err(refusal) = proxy::dial(port).await {
             let waited = self.clock().now() - started;
-            pacing.take_if(|_| waited > PACED);
             ensure!(
                 waited < LIMIT,
                 "waited {} s in vain for {what}: {refusal}; check its `port`{}",

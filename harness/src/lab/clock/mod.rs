@@ -13,6 +13,8 @@ mod shared;
 #[cfg(shared_clock)]
 mod stepper;
 #[cfg(shared_clock)]
+mod thread;
+#[cfg(shared_clock)]
 mod threads;
 
 use std::process::Command;

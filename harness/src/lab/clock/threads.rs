@@ -4,7 +4,6 @@
 //! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
 //! is on its way either.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Seek;
@@ -16,8 +15,8 @@ use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 
-use super::page::WAKE_SIGNAL;
 use super::shared::LIBRARY_NAME;
+use super::thread::{State, Thread};
 
 pub(super) struct Threads {
     /// Its last field is the newest id in the lab, which tells when to list again.
@@ -41,18 +40,9 @@ struct Process {
     enrolled_as: Option<String>,
 }
 
-pub(super) struct Thread {
-    pub id: i32,
-    pub stopped: bool,
-    /// Whether it has ever been woken by the clock or seen busy. Most of a browser's threads never are.
-    lively: Cell<bool>,
-    process: i32,
-    stat: File,
-}
-
 impl Threads {
     pub fn new() -> Result<Self> {
-        // One descriptor for each thread of up to 32 browsers; and short sleeps that are short.
+        // Two descriptors for each thread of up to 32 browsers; and short sleeps that are short.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(16_384)), hard)?;
         nix::sys::prctl::set_timerslack(1000)?;
@@ -79,7 +69,7 @@ impl Threads {
     pub fn are_idle(&mut self) -> Result<bool> {
         let (process, thread) = self.last_busy;
         let suspect = self.processes.get(&process).and_then(|process| process.threads.get(&thread));
-        if suspect.and_then(Thread::state).is_some_and(is_busy) {
+        if suspect.is_some_and(|thread| thread.state() == State::Busy) {
             return Ok(false);
         }
         self.read_cpu_times();
@@ -109,13 +99,13 @@ impl Threads {
             let mut gone = Vec::new();
             for thread in process.threads.values_mut().filter(|thread| thread.lively.get() == lively) {
                 match thread.state() {
-                    Some(state) if is_busy(state) => {
+                    State::Busy => {
                         thread.lively.set(true);
                         self.last_busy = (thread.process, thread.id);
                         return false;
                     }
-                    Some(state) => thread.stopped = state != b'S',
-                    None => gone.push(thread.id),
+                    State::Gone => gone.push(thread.id),
+                    state => thread.stopped = state == State::Stopped,
                 }
             }
             process.threads.retain(|id, _| !gone.contains(id));
@@ -155,10 +145,8 @@ impl Threads {
                 if id == self.own_thread || threads.contains_key(&id) {
                     continue;
                 }
-                match File::open(format!("/proc/{process}/task/{id}/stat")) {
-                    Ok(stat) => {
-                        drop(threads.insert(id, Thread { id, stopped: false, lively: false.into(), process, stat }))
-                    }
+                match Thread::watch(process, id) {
+                    Ok(thread) => drop(threads.insert(id, thread)),
                     Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {}
                     Err(error) => return Err(error).context("the clock can't watch a thread"),
                 }
@@ -224,10 +212,9 @@ impl Threads {
                     ));
                 }
             }
-            for thread in process.threads.keys().filter(|thread| !has_deadline(**thread)) {
-                let call = fs::read_to_string(format!("/proc/{id}/task/{thread}/syscall")).unwrap_or_default();
+            for thread in process.threads.values().filter(|thread| !has_deadline(thread.id)) {
                 // The second look is for a thread that something outside the clock woke meanwhile.
-                if let Some(wait) = timed_wait(&call).filter(|_| !has_deadline(*thread)) {
+                if let Some(wait) = timed_wait(&thread.system_call()).filter(|_| !has_deadline(thread.id)) {
                     return Some((id, format!("times a {wait} call by itself, as Go programs do")));
                 }
             }
@@ -235,25 +222,6 @@ impl Threads {
         }
         None
     }
-}
-
-impl Thread {
-    /// `None` once it has ended.
-    fn state(&self) -> Option<u8> {
-        let mut start = [0; 40];
-        let length = self.stat.read_at(&mut start, 0).ok()?;
-        start.get(start[..length].iter().rposition(|byte| *byte == b')')? + 2).copied()
-    }
-
-    pub fn wake(&self) {
-        self.lively.set(true);
-        // SAFETY: `tgkill` takes no pointers.
-        unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.id, WAKE_SIGNAL) };
-    }
-}
-
-fn is_busy(state: u8) -> bool {
-    matches!(state, b'R' | b'D')
 }
 
 pub(super) fn name_of(id: i32) -> String {
