@@ -166,8 +166,9 @@ fn no_time_passes_while_a_child_is_reaped() {
         let program = compile(lab, "reaper", "-O0", source)?;
         lab.fast_forward(SystemTime::now())?;
         let process = lab.process("reaper", Command::new(program)).start()?;
-        lab.within(HOUR, process.exited()).await?;
+        let status = lab.within(HOUR, process.exited()).await?;
         assert_eq!(lab.clock().now(), Duration::ZERO);
+        assert!(status.is_some_and(|status| status.success()), "{status:?}");
         Ok(())
     });
 }
