@@ -62,7 +62,7 @@ pub fn end_all_kept_by(keeper: u32) {
 
 /// Takes a listing of processes, without their threads.
 pub fn list(which: ProcessesToUpdate, details: ProcessRefreshKind) -> System {
-    let mut system = System::new().expect("sysinfo supports Linux and macOS");
+    let mut system = System::new();
     system.refresh_processes_specifics(which, true, details.without_tasks());
     system
 }

@@ -13,7 +13,7 @@ use crate::{Place, eventually};
 
 /// The live processes that work in `place` or name it, oldest first.
 fn processes(place: &Place) -> Vec<(Pid, String)> {
-    let mut system = System::new().unwrap();
+    let mut system = System::new();
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::everything().without_tasks());
     let ours = system.processes().values().filter(|process| {
         let is_named =
