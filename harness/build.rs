@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=src/lab/clock/preload");
-    println!("cargo::rerun-if-changed=src/lab/clock/page.rs");
+    println!("cargo::rerun-if-changed=src/clock/preload");
+    println!("cargo::rerun-if-changed=src/clock/page.rs");
     println!("cargo::rustc-check-cfg=cfg(shared_clock)");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");
@@ -25,7 +25,7 @@ fn main() {
         "--target",
         &target,
     ]);
-    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Cstrip=symbols", "-Clto", "src/lab/clock/preload/lib.rs", "-o"]);
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Cstrip=symbols", "-Clto", "src/clock/preload/lib.rs", "-o"]);
     rustc.arg(Path::new(&variable("OUT_DIR")).join("clock.so"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::keeper;
+use crate::{keeper, process_tree};
 
 /// The copy of xtask in an archive is not run by cargo, and takes the current folder for the checkout.
 pub fn workspace() -> PathBuf {
@@ -22,26 +22,29 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// Every build selects the same packages, so that features, and with them the artefacts, are shared.
+/// Builds select the same packages, so that features, and with them the artefacts, are shared.
 pub const PACKAGES: [&str; 3] = ["--workspace", "--exclude", "xtask"];
+
+/// The chaos axis needs no WebRTC or QUIC stack, which are most of a build.
+pub const CHAOS_PACKAGES: [&str; 3] = ["--package=crosswire", "--package=cells-chaos", "--no-default-features"];
 
 /// The folder that holds the workspace's built programs.
 pub struct Build(pub PathBuf);
 
 impl Build {
     /// Builds the programs and the cells.
-    pub fn debug() -> Result<Self> {
-        Self::make("debug", &["--profile=test", "--bins", "--test=cells"])
+    pub fn debug(packages: &[&str]) -> Result<Self> {
+        Self::make("debug", &[packages, &["--profile=test", "--bins", "--test=cells"]].concat())
     }
 
     pub fn release() -> Result<Self> {
-        Self::make("release", &["--bins", "--release"])
+        Self::make("release", &[&PACKAGES[..], &["--bins", "--release"]].concat())
     }
 
     fn make(profile: &str, flags: &[&str]) -> Result<Self> {
         let folder =
             std::env::current_exe()?.ancestors().nth(2).context("xtask is not in a build folder")?.join(profile);
-        ensure!(run(cargo().arg("build").args(PACKAGES).args(flags))? == 0, "the workspace does not build");
+        ensure!(run(cargo().arg("build").args(flags))? == 0, "the workspace does not build");
         Ok(Self(folder))
     }
 
@@ -101,7 +104,7 @@ pub fn keep(words: &[OsString]) -> Result<i32> {
     let code = keeper::supervise(command).with_context(|| format!("can't run {}", program.display()))?;
     // After an ordinary end, whatever is left is for the audit to find and name.
     if code.is_none_or(|code| code > 128) {
-        keeper::end_all_kept_by(std::process::id());
+        process_tree::end_all_below(std::process::id());
     }
     Ok(code.unwrap_or(3))
 }

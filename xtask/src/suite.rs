@@ -1,6 +1,5 @@
 //! `cargo xtask interop`, `test` and `archive`: nextest, then the audit and the results.
 
-use std::fs::{File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -9,12 +8,10 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::flags::{Archive, Axis, Interop, Test};
-use crate::shell::{self, Build, PACKAGES};
+use crate::shell::{self, Build, CHAOS_PACKAGES, PACKAGES};
 
 const OUT: &str = "crosswire-out";
 const ARCHIVE_FILE: &str = "cells.tar.zst";
-/// nextest's exit code.
-const TESTS_FAILED: i32 = 100;
 
 impl Interop {
     pub fn run(self) -> Result<i32> {
@@ -35,8 +32,9 @@ impl Interop {
                 Build(folder)
             }
             None => {
-                arguments.extend(PACKAGES.iter().chain(&["--test=cells"]).map(|word| word.to_string()));
-                Build::debug()?
+                let packages = if axes == ["chaos"] { CHAOS_PACKAGES } else { PACKAGES };
+                arguments.extend(packages.iter().chain(&["--test=cells"]).map(|word| word.to_string()));
+                Build::debug(&packages)?
             }
         };
         run_tests(&build, &arguments, self.partition.as_deref(), &self.out.unwrap_or(OUT.into()))
@@ -46,7 +44,8 @@ impl Interop {
 impl Archive {
     /// nextest's archive, with the two programs that a shard needs beside it.
     pub fn run(self) -> Result<i32> {
-        let (build, folder) = (Build::debug()?, std::path::absolute(self.out.unwrap_or("crosswire-archive".into()))?);
+        let (build, folder) =
+            (Build::debug(&PACKAGES)?, std::path::absolute(self.out.unwrap_or("crosswire-archive".into()))?);
         std::fs::create_dir_all(&folder)?;
         std::fs::copy(build.0.join("crosswire"), folder.join("crosswire"))?;
         std::fs::copy(std::env::current_exe()?, folder.join("xtask"))?;
@@ -63,7 +62,7 @@ fn nextest(build: &Build, verb: &str) -> Result<Command> {
 
 impl Test {
     pub fn run(self) -> Result<i32> {
-        let build = Build::debug()?;
+        let build = Build::debug(&PACKAGES)?;
         let examples = shell::run(shell::cargo().args(["test", "--doc", "--quiet"]).args(PACKAGES))?;
         let tests = run_tests(&build, &PACKAGES.map(String::from), None, Path::new(OUT))?;
         Ok(if tests == 0 { examples.min(1) } else { tests })
@@ -71,49 +70,26 @@ impl Test {
 }
 
 fn run_tests(build: &Build, arguments: &[String], partition: Option<&str>, out: &Path) -> Result<i32> {
-    let out = std::path::absolute(out)?;
-    std::fs::create_dir_all(&out)?;
-    let lock = File::open(&out)?;
-    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        eprintln!("another run is writing to {}; wait, or name another folder with --out", out.display());
-        return Ok(2);
-    }
-    let run = format!("{:x}.{:x}", std::process::id(), std::time::UNIX_EPOCH.elapsed()?.subsec_micros());
-    let (mut nextest, partition) = (nextest(build, "run")?, partition.map(|slice| format!("--partition={slice}")));
+    let (nextest, partition) = (nextest(build, "run")?, partition.map(|slice| format!("--partition={slice}")));
     // Paced audio and real-time cells mostly wait, which would leave cores idle.
     let threads = (std::thread::available_parallelism()?.get() * 3).div_ceil(2).to_string();
-    nextest.args(arguments).args(&partition);
-    nextest.env("NEXTEST_TEST_THREADS", std::env::var("NEXTEST_TEST_THREADS").unwrap_or(threads));
-    let progress = Progress::listen(&run)?;
-    nextest
-        .env("CROSSWIRE_OUT", &out)
-        .env("CROSSWIRE_RUN", &run)
-        .env("CROSSWIRE_PROGRESS", &progress.0)
-        .env("NEXTEST_RETRIES", "0");
-
-    shell::read(build.crosswire().arg("begin").arg(&out))?;
-    let tested = shell::run(&mut nextest)?;
-    // nextest's codes for a bad option, an empty selection, a bad filter and a bad profile.
-    if [2, 4, 94, 96].contains(&tested) {
-        return Ok(2);
-    }
-    let judged = shell::run(
-        build
-            .crosswire()
-            .arg("finish")
-            .arg(&out)
-            .args(partition.filter(|flag| flag.contains("slice:")))
-            .args((tested == TESTS_FAILED).then_some("--tests-failed"))
-            .env("CROSSWIRE_RUN", &run),
-    )?;
-    Ok(if judged == 0 && tested != 0 { 3 } else { judged })
+    let (mut command, progress) = (build.crosswire(), Progress::listen()?);
+    command
+        .arg("run-tests")
+        .arg(std::path::absolute(out)?)
+        .args(partition.iter().filter(|flag| flag.contains("slice:")));
+    command.arg("--").arg(nextest.get_program()).args(nextest.get_args()).args(arguments).args(&partition);
+    command.env("NEXTEST_TEST_THREADS", std::env::var("NEXTEST_TEST_THREADS").unwrap_or(threads));
+    shell::run(
+        command.env("CROSSWIRE_PROGRESS", &progress.0).env("NEXTEST_RETRIES", "0").current_dir(shell::workspace()),
+    )
 }
 
 /// Prints what cells say while they fetch tools. nextest would show that only after they end.
 struct Progress(PathBuf);
 
 impl Progress {
-    fn listen(run: &str) -> Result<Self> {
+    fn listen() -> Result<Self> {
         // Not TMPDIR, which may be longer than a socket's path can be.
         const PREFIX: &str = "/tmp/crosswire-progress-";
         // A run that was killed has left its own.
@@ -122,7 +98,7 @@ impl Progress {
                 let _ = std::fs::remove_file(old);
             }
         }
-        let path = PathBuf::from(format!("{PREFIX}{run}"));
+        let path = PathBuf::from(format!("{PREFIX}{}", std::process::id()));
         let socket = UnixDatagram::bind(&path)?;
         std::thread::spawn(move || {
             let mut line = vec![0; 1 << 16];

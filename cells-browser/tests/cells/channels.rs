@@ -9,33 +9,15 @@ fn run(case: &str, network: Network, offerer: &str, answerer: &str) {
     cell(async |lab| channels::run(lab, case, network, &Engine::built_in(offerer), &Engine::built_in(answerer)).await);
 }
 
-#[rstest]
-fn webrtc_rs_to_chromium(
-    #[values(
-        "hello",
-        "first-message",
-        "sizes",
-        "ordered-loss",
-        "unordered-loss",
-        "partial-loss",
-        "negotiated",
-        "many-channels",
-        "close-reuse",
-        "bulk",
-        "trickle",
-        "no-trickle",
-        "end-null",
-        "end-empty",
-        "mdns",
-        "ice-restart",
-        "glare",
-        "idle",
-        "vanish"
-    )]
-    case: &str,
-) {
-    run(case, Lan, "webrtc-rs", "chromium");
+macro_rules! cells {
+    ($parameters:tt $($name:tt => $scenario:expr,)*) => {
+        #[rstest]
+        fn webrtc_rs_to_chromium(#[values($($name),*)] case: &str) {
+            run(case, Lan, "webrtc-rs", "chromium");
+        }
+    };
 }
+crosswire::with_channels_cases!(cells);
 
 #[rstest]
 fn chromium_to_webrtc_rs_across(#[values(Lossy, Ipv6, ConeNat, SymmetricNat, UdpBlocked)] network: Network) {

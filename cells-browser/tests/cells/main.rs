@@ -3,4 +3,6 @@
 mod audio;
 mod channels;
 mod full;
+mod room_under_chaos;
 mod session;
+mod webtransport;

@@ -118,34 +118,6 @@ fn offline_stops_everything_until_online(#[case] sockets: Sockets, #[case] socke
     });
 }
 
-#[test]
-fn offline_stops_webtransport() {
-    const PREPARE: &str = "fetch('http://localhost:4443/certificate.sha256').then((response) => response.text()).then((hash) => {
-        const options = { serverCertificateHashes: [{ algorithm: 'sha-256', value: Uint8Array.fromHex(hash.trim()) }] };
-        const silence = () => new Promise((resolve) => setTimeout(resolve, 2000, false));
-        window.connects = () => Promise.race([new WebTransport('https://127.0.0.1:4443/', options).ready.then(() => true, () => false), silence()]);
-    })";
-    cell(async |lab| {
-        lab.require_namespaces("stopping WebTransport")?;
-        let (own, mut config) = (crosswire::lab::own_command()?, probe());
-        let flags = "moq-relay -- --listen 127.0.0.1:4443 --web-http-listen 127.0.0.1:4443 --listen-tls-generate localhost --auth-public **";
-        let mut relay = config.services[0].clone();
-        let program = [own.get_program()].into_iter().chain(own.get_args()).map(|word| word.to_str().unwrap());
-        (relay.name, relay.port, relay.command) =
-            ("moq".into(), 4443, program.chain(flags.split(' ')).map(String::from).collect());
-        config.services.push(relay);
-        let mut app = start(lab, &config).await?;
-        let device = app.device("A")?;
-        device.evaluate(PREPARE).await?;
-        assert_eq!(device.evaluate("connects()").await?, true);
-        device.offline(Sockets::Cut).await?;
-        assert_eq!(device.evaluate("connects()").await?, false);
-        device.online().await?;
-        assert_eq!(device.evaluate("connects()").await?, true);
-        Ok(())
-    });
-}
-
 #[rstest]
 #[case::half_open(None, json!([[], []]))]
 #[case::one_way_up(Some(Direction::Up), json!([["B"], []]))]

@@ -4,7 +4,6 @@ mod actions;
 mod cards;
 mod clock;
 mod libraries;
-mod room;
 
 use std::path::{Path, PathBuf};
 

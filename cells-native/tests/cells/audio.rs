@@ -4,39 +4,15 @@ use crosswire::audio::Peer::{self, Native};
 use crosswire::{Verdict, audio, cell};
 use rstest::rstest;
 
-#[rstest]
-fn native_to_native(
-    #[values(
-        "tone",
-        "stereo",
-        "three-listeners",
-        "late-join",
-        "mute",
-        "hot-swap",
-        "publisher-reconnect",
-        "listener-reload",
-        "loss-1",
-        "loss-10",
-        "long-groups-of-5",
-        "long-groups-of-50",
-        "real-time",
-        "warm-up",
-        "version-moq-lite-02",
-        "version-moq-lite-03",
-        "version-moq-lite-04",
-        "version-moq-lite-05",
-        "version-moq-lite-06",
-        "version-moq-transport-17",
-        "version-moq-transport-20",
-        "version-mismatch",
-        "unknown-track",
-        "wrong-fingerprint",
-        "goaway"
-    )]
-    case: &str,
-) {
-    cell(async |lab| audio::run(lab, case, &Native, &Native).await);
+macro_rules! cells {
+    ($parameters:tt $($name:tt => $scenario:expr,)*) => {
+        #[rstest]
+        fn native_to_native(#[values($($name),*)] case: &str) {
+            cell(async |lab| audio::run(lab, case, &Native, &Native).await);
+        }
+    };
 }
+crosswire::with_audio_cases!(cells);
 
 fn wrapped(script: &str) -> Peer {
     Peer::Program(crate::wrapped(script, ["audio", "native"]))

@@ -17,38 +17,20 @@ fn run(case: &str, network: Network, offerer: &str, answerer: &str) {
     let engines = engine(offerer).zip(engine(answerer));
     cell(async |lab| {
         let (offerer, answerer) =
-            engines.ok_or(Verdict::Unsupported.because("aiortc needs python3, with its venv module"))?;
+            engines.ok_or(Verdict::Error.because("aiortc needs python3, with its venv module"))?;
         channels::run(lab, case, network, &offerer, &answerer).await
     });
 }
 
-#[rstest]
-fn str0m_to_webrtc_rs(
-    #[values(
-        "hello",
-        "first-message",
-        "sizes",
-        "ordered-loss",
-        "unordered-loss",
-        "partial-loss",
-        "negotiated",
-        "many-channels",
-        "close-reuse",
-        "bulk",
-        "trickle",
-        "no-trickle",
-        "end-null",
-        "end-empty",
-        "mdns",
-        "ice-restart",
-        "glare",
-        "idle",
-        "vanish"
-    )]
-    case: &str,
-) {
-    run(case, Lan, "str0m", "webrtc-rs");
+macro_rules! cells {
+    ($parameters:tt $($name:tt => $scenario:expr,)*) => {
+        #[rstest]
+        fn str0m_to_webrtc_rs(#[values($($name),*)] case: &str) {
+            run(case, Lan, "str0m", "webrtc-rs");
+        }
+    };
 }
+crosswire::with_channels_cases!(cells);
 
 #[rstest]
 fn webrtc_rs_across(#[values(Lossy, Ipv6, ConeNat, SymmetricNat, UdpBlocked)] network: Network) {

@@ -10,7 +10,7 @@ pub(super) const FRAME_SAMPLES: usize = 960;
 pub(super) const FRAME_MICROS: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub(crate) enum Stack {
+pub(crate) enum AudioStack {
     /// The moq crates and libopus.
     Native,
     /// WebTransport, @moq/net and WebCodecs in Chromium.
@@ -24,8 +24,8 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Debug, clap::Parser)]
-pub(crate) struct Flags {
-    pub stack: Stack,
+pub(crate) struct AudioFlags {
+    pub stack: AudioStack,
     pub role: Role,
     /// The relay, as an https URL.
     #[arg(long)]
@@ -56,7 +56,7 @@ pub(crate) struct Flags {
 /// One line of stdout.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub(super) enum Event {
+pub(super) enum AudioEvent {
     Connected {
         version: String,
         transport: String,

@@ -37,7 +37,7 @@ impl Relay {
             Some(_) => lab.tool(Tool::MoqRelay)?.command(),
             None => built_in(lab)?,
         };
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, lab.free_port()?));
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, lab.network().free_port()?));
         command.args([
             "--listen",
             &address.to_string(),
@@ -67,7 +67,7 @@ impl Relay {
                 logged.send_modify(|sessions| sessions.push(session.to_owned()));
             }
         };
-        let process = lab.process("relay", command).tool(Tool::MoqRelay).quiet().overheard(on_line).start()?;
+        let process = lab.process("relay", command).tool(Tool::MoqRelay).quiet().on_each_line(on_line).start()?;
         lab.wait_for_port(&process, address.port()).await?;
         let fetch = async {
             let get = move || {

@@ -15,20 +15,20 @@ use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 
 /// An event, left as JSON: the bundled protocol is older than the browser, and would drop some.
-pub(crate) struct Event {
+pub(crate) struct BrowserEvent {
     pub method: String,
     pub params: Value,
     /// Where it comes from.
-    pub session: Session,
+    pub session: DevTools,
 }
 
 /// Runs on the reader's task, so it has seen every event that precedes a reply by the time that
 /// the reply is delivered.
-type Handler = Arc<dyn Fn(&Event) + Send + Sync>;
+type Handler = Arc<dyn Fn(&BrowserEvent) + Send + Sync>;
 
 /// The browser itself, or one of its targets. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Session {
+pub(crate) struct DevTools {
     id: Option<String>,
     shared: Arc<Shared>,
 }
@@ -67,7 +67,7 @@ struct Outgoing<'a, Call> {
     session_id: Option<&'a str>,
 }
 
-impl Session {
+impl DevTools {
     pub(super) fn connect(to_browser: OwnedFd, from_browser: OwnedFd) -> Result<Self> {
         let (mut writer, reader) =
             (pipe::Sender::from_owned_fd(to_browser)?, pipe::Receiver::from_owned_fd(from_browser)?);
@@ -108,7 +108,7 @@ impl Session {
             }
             return;
         }
-        let event = Event { method, params, session: Self { id: session_id, shared: self.shared.clone() } };
+        let event = BrowserEvent { method, params, session: Self { id: session_id, shared: self.shared.clone() } };
         let handler = self.state().handlers.get(&event.session.id).cloned();
         if let Some(handler) = handler {
             handler(&event);
@@ -131,7 +131,7 @@ impl Session {
         Self { id: Some(id.into()), shared: self.shared.clone() }
     }
 
-    pub fn on_event(&self, handler: impl Fn(&Event) + Send + Sync + 'static) {
+    pub fn on_event(&self, handler: impl Fn(&BrowserEvent) + Send + Sync + 'static) {
         self.state().handlers.insert(self.id.clone(), Arc::new(handler));
     }
 

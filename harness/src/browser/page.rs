@@ -5,16 +5,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use headless_chrome::protocol::cdp::{Browser, Page as PageDomain, Runtime, Target};
 use serde_json::{Value, json};
 
-use super::Session;
+use super::cdp::{BrowserEvent, DevTools};
 
 /// The function through which page scripts send text to the driver.
 const BINDING: &str = "crosswireReport";
 
 #[derive(Clone)]
 pub(crate) struct Page {
-    pub session: Session,
+    pub session: DevTools,
     pub target: String,
-    browser: Session,
+    browser: DevTools,
 }
 
 /// An exception that page script threw.
@@ -40,11 +40,15 @@ impl Thrown {
 }
 
 /// Runs `expression` in a page or worker, and awaits its value if that is a promise.
-pub(crate) fn evaluate(session: &Session, expression: &str) -> impl Future<Output = Result<Value>> + use<> {
+pub(crate) fn evaluate(
+    session: &DevTools,
+    expression: &str,
+    is_gesture: bool,
+) -> impl Future<Output = Result<Value>> + use<> {
     // Untyped, because the bundled protocol rejects kinds of object that it has not heard of.
     let call = session.call_untyped(
         "Runtime.evaluate",
-        json!({ "expression": expression, "awaitPromise": true, "returnByValue": true }),
+        json!({ "expression": expression, "awaitPromise": true, "returnByValue": true, "userGesture": is_gesture }),
     );
     async move {
         let mut reply = call.await?;
@@ -55,7 +59,7 @@ pub(crate) fn evaluate(session: &Session, expression: &str) -> impl Future<Outpu
     }
 }
 
-impl super::Event {
+impl BrowserEvent {
     /// The text that a page script reported, if that is what this event carries.
     pub fn report(&self) -> Option<&str> {
         self.params["payload"]
@@ -83,7 +87,7 @@ impl super::Event {
     }
 }
 
-impl Session {
+impl DevTools {
     /// Turns on the events that carry reports and console lines.
     pub fn enable_reports(&self) {
         self.tell::<Runtime::Enable>(json!(null));
@@ -92,12 +96,17 @@ impl Session {
 }
 
 impl Page {
-    pub(super) fn new(browser: Session, target: String, session: &str) -> Self {
+    pub(super) fn new(browser: DevTools, target: String, session: &str) -> Self {
         Self { session: browser.child(session), target, browser }
     }
 
     pub fn evaluate(&self, expression: &str) -> impl Future<Output = Result<Value>> + use<> {
-        evaluate(&self.session, expression)
+        self.evaluate_as(expression, false)
+    }
+
+    /// With `is_gesture`, the page may do what it may after a click, such as open a window.
+    pub fn evaluate_as(&self, expression: &str, is_gesture: bool) -> impl Future<Output = Result<Value>> + use<> {
+        evaluate(&self.session, expression, is_gesture)
     }
 
     /// Returns once the new document has replaced the old. An error is the network's.
@@ -127,7 +136,13 @@ impl Page {
         self.session.tell::<PageDomain::Crash>(json!(null));
     }
 
-    pub async fn close(&self) -> Result<()> {
+    /// With `ask_first`, the page gets `beforeunload`.
+    pub async fn close(&self, ask_first: bool) -> Result<()> {
+        if ask_first {
+            // The page may be gone before it has answered.
+            self.session.tell::<PageDomain::Close>(Value::Null);
+            return Ok(());
+        }
         self.browser.call::<Target::CloseTarget>(json!({ "targetId": self.target })).await.map(drop)
     }
 

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{Browser, Launch, PATIENCE, Page, serve_page};
+use super::chromium::{Browser, BrowserOptions, PATIENCE};
+use super::page::Page;
+use super::site::serve_page;
 use crate::journal::Verdict;
 use crate::lab::Lab;
 
@@ -23,7 +25,7 @@ pub(crate) struct ScriptPage {
 
 impl ScriptPage {
     /// Returns with the page on `about:blank`, or on `site` if it is to gather loopback candidates.
-    pub async fn start(lab: &Lab, name: &str, launch: Launch) -> Result<Self> {
+    pub async fn start(lab: &Lab, name: &str, launch: BrowserOptions) -> Result<Self> {
         let (loopback, site) = (launch.loopback, format!("http://{}/", serve_page(&launch.host, "")?));
         let browser = Browser::launch(lab, name, launch).await?;
         let (report, reports) = mpsc::unbounded_channel();
@@ -37,7 +39,7 @@ impl ScriptPage {
                     lab.note(&name, &line);
                     let _ = report.send(json!({ "console": line }));
                 } else if event.method == "Inspector.targetCrashed" {
-                    lab.alarm(Verdict::Error, format!("{name}'s page crashed"));
+                    lab.sandbox().raise_alarm(Verdict::Error.because(format!("{name}'s page crashed")));
                 }
             });
             if loopback {

@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse};
 use tokio::net::TcpListener;
 use tower_http::services::ServeDir;
 
-use crate::lab::Host;
+use crate::net::Host;
 
 /// Serves one page on `host`'s loopback, which gives a page an origin and a secure context.
 pub(crate) fn serve_page(host: &Host, body: &str) -> Result<SocketAddr> {
@@ -26,7 +26,10 @@ pub(crate) fn serve_page(host: &Host, body: &str) -> Result<SocketAddr> {
 pub(crate) fn serve_folder(listener: TcpListener, folder: &Path) -> Result<()> {
     let folder = folder.canonicalize()?;
     let files = Router::new().fallback_service(ServeDir::new(&folder));
-    let guard = middleware::from_fn(move |request: Request, next: Next| {
+    let guard = middleware::from_fn(move |mut request: Request, next: Next| {
+        if is_route(&folder, &request) {
+            *request.uri_mut() = Uri::from_static("/");
+        }
         let escapes = escapes(&folder, request.uri().path());
         async move {
             let mut response = if escapes { StatusCode::NOT_FOUND.into_response() } else { next.run(request).await };
@@ -48,6 +51,15 @@ pub(crate) fn serve_folder(listener: TcpListener, folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether the browser is loading a page that only a single-page app's own router knows.
+fn is_route(folder: &Path, request: &Request) -> bool {
+    let (path, accepted) = (request.uri().path(), request.headers().get(header::ACCEPT));
+    accepted.is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html"))
+        && !path.ends_with(".html")
+        && escapes(folder, path)
+}
+
+/// Whether `url_path` names no file inside `folder`.
 fn escapes(folder: &Path, url_path: &str) -> bool {
     let file =
         folder.join(&*percent_encoding::percent_decode_str(url_path.trim_start_matches('/')).decode_utf8_lossy());

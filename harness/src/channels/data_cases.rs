@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::networks::Network;
-use super::pair::{ANSWERER, BOTH, OFFERER, Pair, describe};
+use super::pair::{ANSWERER, BOTH, ConnectionEnd, OFFERER, Pair, ROLES, broke, describe};
 use super::signaling::attribute;
-use crate::engine::{Capability, Command, Payload, Settings};
-use crate::journal::{Verdict, fail, require};
-use crate::lab::Random;
+use crate::engine::{Capability, EngineCommand, Payload, Settings};
+use crate::journal::{Blame, Verdict, fail, require};
+use crate::random::Random;
 
 pub(super) const MAIN: &str = "main";
 /// A larger advertised limit is not climbed to.
@@ -27,7 +27,7 @@ fn message(number: usize, size: usize, binary: bool) -> Payload {
 
 impl Pair<'_> {
     pub(super) async fn offer(&mut self) {
-        self.order(OFFERER, |pc| Command::Offer { pc, ice_restart: false }).await;
+        self.order(OFFERER, |pc| EngineCommand::Offer { pc, ice_restart: false }).await;
     }
 
     /// Opens a reliable channel, and sends one message each way.
@@ -42,7 +42,7 @@ impl Pair<'_> {
     pub(super) async fn first_message(&mut self) -> Result<()> {
         for (side, label) in [(OFFERER, MAIN), (ANSWERER, "back")] {
             let (settings, first_message) = (Settings::RELIABLE, Some("first".into()));
-            self.order(side, |pc| Command::Channel {
+            self.order(side, |pc| EngineCommand::Channel {
                 pc,
                 label: label.into(),
                 settings,
@@ -59,7 +59,8 @@ impl Pair<'_> {
         self.greet(MAIN).await
     }
 
-    /// Up to the limit that both advertise, a message arrives. Past it, it arrives or is refused.
+    /// Up to the limit that its receiver advertises, a message arrives, or its sender says that it is too large for
+    /// itself. Past that limit the sender must refuse it (RFC 8841, section 6.1).
     pub(super) async fn sizes(&mut self) -> Result<()> {
         self.hello().await?;
         let advertised = self.ends.each_ref().map(|end| {
@@ -68,18 +69,9 @@ impl Pair<'_> {
             // RFC 8841: 64 KiB if absent, and no limit if 0.
             given.map_or(65_536, |size| if size == 0 { usize::MAX } else { size })
         });
-        let limit = advertised[0].min(advertised[1]);
-        let mut ladder = vec![
-            0,
-            1,
-            16_384,
-            16_385,
-            65_535,
-            65_536,
-            65_537,
-            limit.min(LARGEST_MESSAGE),
-            limit.min(LARGEST_MESSAGE) + 1,
-        ];
+        let limits = advertised.map(|limit| limit.min(LARGEST_MESSAGE));
+        let mut ladder =
+            [&[0, 1, 16_384, 16_385, 65_535, 65_536, 65_537][..], &limits, &limits.map(|limit| limit + 1)].concat();
         ladder.sort();
         ladder.dedup();
         // The empty message goes last: it is a special case on the wire, and must not hide the others.
@@ -88,21 +80,20 @@ impl Pair<'_> {
             .into_iter()
             .flat_map(|size| BOTH.into_iter().flat_map(move |side| [(size, side, false), (size, side, true)]))
         {
-            let payload = message(size, size, binary);
-            self.errors_expected = size > limit;
-            if size > limit {
-                self.lab.note("sizes", format!("{size} bytes is past the limit of {limit}, so an `error` will do"));
-            }
+            let (payload, limit) = (message(size, size, binary), advertised[1 - side]);
+            // A sender may have a limit of its own, for which the one that it advertises stands.
+            self.errors_expected = size > limit.min(advertised[side]);
             self.send(side, MAIN, payload.clone()).await;
-            if size > limit {
-                let what = format!(
-                    "{} to refuse or deliver {}, past the limit of {limit}",
-                    self.name(side),
-                    describe(&payload)
-                );
-                self.until(&what, |ends| ends[1 - side].count(MAIN) > 0 || !ends[side].errors.is_empty()).await?;
+            if self.errors_expected {
+                let what = format!("{} to refuse or deliver {}", self.name(side), describe(&payload));
+                let is_settled =
+                    |ends: &[ConnectionEnd; 2]| ends[1 - side].count(MAIN) > 0 || !ends[side].errors.is_empty();
+                self.until(&what, is_settled).await.blame(&[(ROLES[side], "keeps-size-limit")])?;
             }
             if self.ends[side].errors.pop_front().is_none() {
+                let reason =
+                    format!("{} sent {}, past its peer's limit of {limit}", self.name(side), describe(&payload));
+                ensure!(size <= limit, broke(side, "keeps-size-limit", reason));
                 self.expect(1 - side, MAIN, &payload).await?;
             }
         }
@@ -140,9 +131,9 @@ impl Pair<'_> {
             }
         }
         // Long enough to send everything once. Retransmissions, where there are any, may finish in peace.
-        let all_came = |ends: &[super::pair::End; 2]| ends.iter().all(|end| end.count(LABEL) >= COUNT);
+        let all_came = |ends: &[ConnectionEnd; 2]| ends.iter().all(|end| end.count(LABEL) >= COUNT);
         self.run(Duration::from_secs(20), all_came).await?;
-        wire.set_loss(self.ground.network.impairment().loss);
+        wire.set_loss(self.built.network.impairment().loss);
         self.lab.journal().fault("network", "10 % loss", false);
         ensure!(wire.counts().dropped > before, Verdict::Inconclusive.because("no packet was lost"));
         if is_partial {
@@ -217,7 +208,7 @@ impl Pair<'_> {
             self.make_channel(round % 2, &label, Settings::RELIABLE, None).await;
             self.until_open(&label).await?;
             self.greet(&label).await?;
-            self.order(closer, |pc| Command::CloseChannel { pc, label: label.clone() }).await;
+            self.order(closer, |pc| EngineCommand::CloseChannel { pc, label: label.clone() }).await;
             for side in [1 - closer, closer] {
                 let what = format!("{} to see the close of {label:?} by {}", self.name(side), self.name(closer));
                 self.until(&what, |ends| ends[side].closed.contains(&label)).await?;
@@ -229,7 +220,7 @@ impl Pair<'_> {
     /// More than the sender's buffer holds, all ordered at once. The figures include the protocol's own cost.
     pub(super) async fn bulk(&mut self) -> Result<()> {
         const SIZE: usize = 16 << 10;
-        let count = if self.ground.network == Network::Lossy { 24 } else { 128 };
+        let count = if self.built.network == Network::Lossy { 24 } else { 128 };
         self.hello().await?;
         let (ping, began) = (Payload::Text("ping".into()), Instant::now());
         for side in BOTH.repeat(3) {

@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{BuiltIn, Capability, Event, PROTOCOL_VERSION};
+use crate::engine::{BuiltIn, Capability, EngineEvent, PROTOCOL_VERSION};
 use crate::journal::Verdict;
-use crate::lab::{Host, Lab, Troupe, own_command};
+use crate::lab::{Lab, ProcessGroup, own_command};
+use crate::net::Host;
 use crate::tools::Tool;
 
 /// A WebRTC stack to put in the matrix.
@@ -59,7 +60,7 @@ impl Engine {
 
 /// An engine that is running.
 #[derive(Clone)]
-pub(super) struct Running {
+pub(super) struct PooledEngine {
     pub engine: Engine,
     pub member: usize,
     pub capabilities: BTreeSet<Capability>,
@@ -67,24 +68,24 @@ pub(super) struct Running {
 }
 
 /// Keeps engines running on each side's host, so that cells need not wait for them to start.
-pub(super) struct Pool {
-    pub troupe: Troupe<Event>,
-    sides: [Vec<Running>; 2],
+pub(super) struct EnginePool {
+    pub group: ProcessGroup<EngineEvent>,
+    sides: [Vec<PooledEngine>; 2],
 }
 
-impl Pool {
+impl EnginePool {
     pub fn new(lab: &Lab) -> Self {
-        Self { troupe: Troupe::new(lab, "docs/engine-protocol.md"), sides: Default::default() }
+        Self { group: ProcessGroup::new(lab, "docs/engine-protocol.md"), sides: Default::default() }
     }
 
     /// Has `engines` run on `hosts`, one on each.
-    pub async fn provide(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<Vec<Running>> {
-        let first_new = self.troupe.len();
+    pub async fn provide(&mut self, lab: &Lab, engines: &[&Engine], hosts: &[Host]) -> Result<Vec<PooledEngine>> {
+        let first_new = self.group.len();
         let outcome = self.start_missing(lab, engines, hosts).await;
         // After an error, one that was started but not yet greeted would run on unused.
-        for member in first_new..self.troupe.len() {
+        for member in first_new..self.group.len() {
             if !self.sides.iter().flatten().any(|running| running.member == member) {
-                self.troupe.retire(member);
+                self.group.retire(member);
             }
         }
         outcome?;
@@ -104,15 +105,15 @@ impl Pool {
         let mut started = Vec::new();
         for (side, (engine, host)) in engines.iter().zip(hosts).enumerate() {
             // On the shared clock, an idle engine's timers would slow every later cell.
-            let is_stale = |running: &mut Running| {
-                self.troupe.exit(running.member).is_some() || running.engine != **engine && lab.clock().is_shared()
+            let is_stale = |running: &mut PooledEngine| {
+                self.group.exit(running.member).is_some() || running.engine != **engine && lab.clock().is_shared()
             };
             for stale in Vec::from_iter(self.sides[side].extract_if(.., is_stale)) {
-                self.troupe.retire(stale.member);
+                self.group.retire(stale.member);
             }
             if !self.sides[side].iter().any(|running| running.engine == **engine) {
                 let name = format!("{}-{}", ["offerer", "answerer"][side], engine.name);
-                started.push((side, self.troupe.add(lab.process(&name, engine.command(lab)?).on(host))?));
+                started.push((side, self.group.add(lab.process(&name, engine.command(lab)?).on(host))?));
             }
         }
         for (side, member) in started {
@@ -122,11 +123,12 @@ impl Pool {
         Ok(())
     }
 
-    async fn greeting(&mut self, engine: &Engine, member: usize) -> Result<Running> {
+    async fn greeting(&mut self, engine: &Engine, member: usize) -> Result<PooledEngine> {
         const LIMIT: Duration = Duration::from_secs(60);
-        let has_spoken = |troupe: &Troupe<Event>| !troupe.events(member).is_empty() || troupe.exit(member).is_some();
+        let has_spoken =
+            |group: &ProcessGroup<EngineEvent>| !group.events(member).is_empty() || group.exit(member).is_some();
         let spoke = self
-            .troupe
+            .group
             .listen(LIMIT, has_spoken)
             .await
             .with_context(|| format!("while waiting for {}'s greeting", engine.name))?;
@@ -136,30 +138,31 @@ impl Pool {
             "{} printed nothing for {} s. {hint}{}",
             engine.name,
             LIMIT.as_secs(),
-            self.troupe.process(member).last_words()
+            self.group.process(member).last_words()
         );
-        let Some(Event::Hello { protocol, version, capabilities }) = self.troupe.events(member).first().cloned() else {
+        let Some(EngineEvent::Hello { protocol, version, capabilities }) = self.group.events(member).first().cloned()
+        else {
             ensure!(
-                self.troupe.events(member).is_empty(),
+                self.group.events(member).is_empty(),
                 "{} did not greet: {}. {hint}",
                 engine.name,
-                self.troupe.recent(member)
+                self.group.recent(member)
             );
-            anyhow::bail!("{}", self.troupe.obituary(member))
+            anyhow::bail!("{}", self.group.describe_exit(member))
         };
         let reason = format!(
             "{} speaks version {protocol} of the engine protocol, and this Crosswire speaks {PROTOCOL_VERSION}",
             engine.name
         );
         ensure!(protocol == PROTOCOL_VERSION, Verdict::Error.because(reason));
-        Ok(Running { engine: engine.clone(), member, capabilities, version })
+        Ok(PooledEngine { engine: engine.clone(), member, capabilities, version })
     }
 
     /// After a failure, an engine may be stuck. A browser's connections are independent, and it is slow to start.
     pub fn distrust(&mut self) {
         for side in &mut self.sides {
             for running in side.extract_if(.., |running| !running.engine.is_browser()) {
-                self.troupe.retire(running.member);
+                self.group.retire(running.member);
             }
         }
     }

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::data_cases::MAIN;
 use super::networks::Network;
-use super::pair::{ANSWERER, BOTH, End, OFFERER, Pair};
-use super::signaling::{Style, attribute};
-use crate::engine::{Capability, Command, Settings};
+use super::pair::{ANSWERER, BOTH, ConnectionEnd, OFFERER, Pair, broke};
+use super::signaling::{CandidateStyle, attribute};
+use crate::engine::{Capability, EngineCommand, Settings};
 use crate::journal::{Verdict, require};
 
 /// Twice the 30 s after which consent expires (RFC 7675).
@@ -19,18 +19,18 @@ fn contains(frame: &[u8], part: &[u8]) -> bool {
     frame.windows(part.len()).any(|window| window == part)
 }
 
-fn user_fragment(end: &End) -> String {
+fn user_fragment(end: &ConnectionEnd) -> String {
     end.signaling.descriptions.last().and_then(|sdp| attribute(sdp, "ice-ufrag")).unwrap_or_default().into()
 }
 
-fn has_lost_its_peer(end: &End) -> bool {
+fn has_lost_its_peer(end: &ConnectionEnd) -> bool {
     let is_down = |state: &String| ["disconnected", "failed", "closed"].contains(&state.as_str());
     end.states.iter().chain([&end.ice]).any(is_down)
 }
 
 impl Pair<'_> {
     /// The connection opens, and still works once every candidate and marker has been delivered.
-    pub(super) async fn signalled(&mut self, style: Style) -> Result<()> {
+    pub(super) async fn signalled(&mut self, style: CandidateStyle) -> Result<()> {
         self.set_style(style);
         self.hello().await?;
         self.until("the end of gathering", |ends| ends.iter().all(|end| end.signaling.is_complete())).await?;
@@ -66,15 +66,12 @@ impl Pair<'_> {
         ensure!(wire.filtered() > 0, Verdict::Inconclusive.because("the dead path stopped no packet"));
 
         self.ends.iter_mut().for_each(|end| end.signaling.renegotiate());
-        self.order(OFFERER, |pc| Command::Offer { pc, ice_restart: true }).await;
+        self.order(OFFERER, |pc| EngineCommand::Offer { pc, ice_restart: true }).await;
         self.until("the second answer", |ends| ends[ANSWERER].signaling.descriptions.len() == 2).await?;
         let new = self.ends.each_ref().map(user_fragment);
         for side in BOTH {
-            require!(
-                new[side] != old[side],
-                "stopped at ICE: {} kept its credentials through a restart",
-                self.name(side)
-            );
+            let reason = format!("stopped at ICE: {} kept its credentials through a restart", self.name(side));
+            ensure!(new[side] != old[side], broke(side, "restarts-ice", reason));
         }
         let (new_check, mut revived) = (format!("{}:{}", new[1], new[0]), false);
         wire.filter(move |frame| {
@@ -90,7 +87,7 @@ impl Pair<'_> {
         for (side, label) in [(OFFERER, MAIN), (ANSWERER, "back")] {
             self.ends[side].signaling.held = true;
             self.make_channel(side, label, Settings::RELIABLE, None).await;
-            self.order(side, |pc| Command::Offer { pc, ice_restart: false }).await;
+            self.order(side, |pc| EngineCommand::Offer { pc, ice_restart: false }).await;
         }
         // Offers cross on a real link, so gathering has begun. Otherwise the verdict would rest on a race with it.
         self.until("both offers, each with a candidate", |ends| {
@@ -98,7 +95,7 @@ impl Pair<'_> {
         })
         .await?;
         self.ends[ANSWERER].signaling.withdraw();
-        self.order(ANSWERER, |pc| Command::Rollback { pc }).await;
+        self.order(ANSWERER, |pc| EngineCommand::Rollback { pc }).await;
         self.ends.iter_mut().for_each(|end| end.signaling.held = false);
         for label in [MAIN, "back"] {
             self.until_open(label).await?;
@@ -110,7 +107,7 @@ impl Pair<'_> {
     pub(super) async fn idle(&mut self) -> Result<()> {
         self.hello().await?;
         // Under loss, a stack may rightly call a connection disconnected for a moment.
-        let is_lossy = self.ground.network == Network::Lossy;
+        let is_lossy = self.built.network == Network::Lossy;
         let dropped = self.run(BEYOND_CONSENT, |ends| !is_lossy && ends.iter().any(has_lost_its_peer)).await?;
         require!(
             !dropped,
@@ -131,20 +128,18 @@ impl Pair<'_> {
         self.ends.iter_mut().for_each(|end| end.states.clear());
         self.run(BEYOND_CONSENT, |ends| ends.iter().all(has_lost_its_peer)).await?;
         for side in BOTH {
-            require!(
-                has_lost_its_peer(&self.ends[side]),
-                "stopped at ICE: {} did not notice in {BEYOND_CONSENT:?} that its peer was gone",
-                self.name(side)
-            );
+            let name = self.name(side);
+            let reason = format!("stopped at ICE: {name} did not notice in {BEYOND_CONSENT:?} that its peer was gone");
+            ensure!(has_lost_its_peer(&self.ends[side]), broke(side, "notices-loss", reason));
         }
         ensure!(wire.filtered() > 0, Verdict::Inconclusive.because("the pulled cable stopped no packet"));
-        self.lab.note("network", format!("effect: {} frames were stopped", wire.filtered()));
+        self.lab.effect("network", format!("{} frames were stopped", wire.filtered()));
         Ok(())
     }
 
     /// The path is of the kind that the network forces. On a lossy one, talks until a packet has been lost.
     pub(super) async fn check_network(&mut self) -> Result<()> {
-        for _ in (0..500).filter(|_| self.ground.network == Network::Lossy) {
+        for _ in (0..500).filter(|_| self.built.network == Network::Lossy) {
             if self.wire()?.counts().dropped > 0 {
                 break;
             }
@@ -153,7 +148,7 @@ impl Pair<'_> {
         self.learn_paths().await?;
         let paths = BOTH.into_iter().filter_map(|side| Some((side, self.ends[side].path.as_ref()?)));
         for (side, (local, remote)) in paths {
-            self.ground.network.check_path(side, local, remote)?;
+            self.built.network.check_path(side, local, remote)?;
         }
         Ok(())
     }

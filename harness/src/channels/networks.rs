@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Capability, IceServer};
 use crate::journal::{Verdict, require};
-use crate::lab::{Attachment, Host, Impairment, Lab, Process, Wire};
+use crate::lab::{Lab, Process};
+use crate::net::{Attachment, Host, Impairment, Wire};
 use crate::tools::Tool;
 
 const TURN_PORT: u16 = 3478;
@@ -69,7 +70,7 @@ impl Network {
 }
 
 /// A network that has been built.
-pub(super) struct Ground {
+pub(super) struct BuiltNetwork {
     pub network: Network,
     /// The offerer's, then the answerer's.
     pub hosts: [Host; 2],
@@ -81,12 +82,13 @@ pub(super) struct Ground {
     _turn: Option<Process>,
 }
 
-impl Ground {
+impl BuiltNetwork {
     pub async fn build(lab: &Lab, network: Network) -> Result<Self> {
         if network != Network::Lan {
             lab.require_namespaces(&format!("the {network} network"))?;
         }
-        let url = |scheme: &str, transport: &str| format!("{scheme}:{}:{TURN_PORT}{transport}", lab.address());
+        let url =
+            |scheme: &str, transport: &str| format!("{scheme}:{}:{TURN_PORT}{transport}", lab.network().address());
         let stun = IceServer { urls: vec![url("stun", "")], ..IceServer::default() };
         let turn = |transport| IceServer {
             urls: vec![url("turn", transport)],
@@ -109,19 +111,20 @@ impl Ground {
                 "chain out {{ type nat hook postrouting priority 100; oifname eth0 counter masquerade {ports}; }}
                  chain in {{ type filter hook input priority 0; iifname eth0 ct state new drop; }}"
             );
-            lab.firewall(router.insert(lab.host().await?), &rules).await?;
+            lab.network().firewall(router.insert(lab.network().add_host().await?), &rules).await?;
         }
         let attach = |side: usize| Attachment {
             router: routers[side].clone(),
             ipv6: network == Network::Ipv6,
             wired: side == 1,
         };
-        let ((offerer, _), (answerer, wire)) = (lab.attach(attach(0)).await?, lab.attach(attach(1)).await?);
+        let ((offerer, _), (answerer, wire)) =
+            (lab.network().attach(attach(0)).await?, lab.network().attach(attach(1)).await?);
         let mut firewall = routers[0].clone();
         if network == Network::UdpBlocked {
             let rules = "chain in { type filter hook input priority 0; iifname eth0 meta l4proto udp counter drop; }
                          chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp counter drop; }";
-            lab.firewall(firewall.insert(offerer.clone()), rules).await?;
+            lab.network().firewall(firewall.insert(offerer.clone()), rules).await?;
         }
         if let Some(turn) = &turn {
             lab.wait_for_port(turn, TURN_PORT).await?;
@@ -132,7 +135,7 @@ impl Ground {
     /// How many packets the NAT has translated, or the firewall dropped; `None` if there is neither.
     pub async fn firewall_count(&self, lab: &Lab) -> Result<Option<u64>> {
         let Some(host) = &self.firewall else { return Ok(None) };
-        lab.firewall_count(host).await.map(Some)
+        lab.network().firewall_count(host).await.map(Some)
     }
 
     /// Checks that the network did to a cell what it is meant to. `before` is the firewall's count at its start.
@@ -141,14 +144,11 @@ impl Ground {
             (self.wire.as_ref().map(Wire::counts).unwrap_or_default(), self.firewall_count(lab).await?);
         let hit = before.zip(after).map(|(before, after)| after - before);
         if let Some(hit) = hit {
-            lab.note("network", format!("effect: the NAT or firewall acted on {hit} packets"));
+            lab.effect("network", format!("the NAT or firewall acted on {hit} packets"));
         } else if self.network == Network::Lossy {
-            lab.note(
+            lab.effect(
                 "network",
-                format!(
-                    "effect: of {} frames, {} were dropped and {} delayed",
-                    counts.seen, counts.dropped, counts.delayed
-                ),
+                format!("of {} frames, {} were dropped and {} delayed", counts.seen, counts.dropped, counts.delayed),
             );
         }
         let did_bite = hit != Some(0) && (self.network != Network::Lossy || counts.dropped > 0 && counts.delayed > 0);
@@ -162,19 +162,11 @@ impl Ground {
 
 fn coturn(lab: &Lab) -> Result<Process> {
     let (mut command, folder) = (lab.tool(Tool::Coturn)?.command(), lab.folder("coturn")?);
-    command.args([
-        "-n",
-        "--no-tls",
-        "--no-dtls",
-        "--no-cli",
-        "--lt-cred-mech",
-        "--user=user:secret",
-        "--realm=lab",
-        "--relay-threads=1",
-    ]);
+    // With no certificate and no password for it, it starts neither DTLS nor its command line.
+    command.args(["-n", "--no-tls", "--lt-cred-mech", "--user=user:secret", "--realm=lab", "--relay-threads=1"]);
     command
         .args(["--log-file=stdout", "--pidfile=pid", "--userdb=users", "--listening-ip=127.0.0.1"])
         .current_dir(folder);
-    command.args(["--listening-ip", "--relay-ip"].map(|flag| format!("{flag}={}", lab.address())));
+    command.args(["--listening-ip", "--relay-ip"].map(|flag| format!("{flag}={}", lab.network().address())));
     lab.process("coturn", command).tool(Tool::Coturn).quiet().start()
 }

@@ -6,23 +6,26 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::engines::Running;
-use super::networks::Ground;
-use super::signaling::{Signaling, Style};
-use crate::engine::{Capability, Command, Event, Payload, Pc, Settings};
-use crate::journal::{Verdict, excerpt, fail, require};
-use crate::lab::{Lab, Troupe, Wire};
+use super::engines::PooledEngine;
+use super::networks::BuiltNetwork;
+use super::signaling::{CandidateStyle, Signaling};
+use crate::engine::{Capability, EngineCommand, EngineEvent, Payload, Pc, Settings};
+use crate::journal::{Blame, Event, Verdict, excerpt};
+use crate::lab::{Lab, ProcessGroup};
+use crate::net::Wire;
 
 pub(super) const OFFERER: usize = 0;
 pub(super) const ANSWERER: usize = 1;
 pub(super) const BOTH: [usize; 2] = [OFFERER, ANSWERER];
+
+pub(super) const ROLES: [&str; 2] = ["offerer", "answerer"];
 
 /// Long enough for several retransmissions with their back-off.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
 
 /// What one connection has reported.
 #[derive(Default)]
-pub(super) struct End {
+pub(super) struct ConnectionEnd {
     pub ice: String,
     /// Every state so far.
     pub states: Vec<String>,
@@ -36,12 +39,12 @@ pub(super) struct End {
 
 pub(super) struct Pair<'a> {
     pub lab: &'a Lab,
-    pub ground: &'a Ground,
-    pub ends: [End; 2],
+    pub built: &'a BuiltNetwork,
+    pub ends: [ConnectionEnd; 2],
     /// An engine's refusal is a result, and not yet a failure.
     pub errors_expected: bool,
-    troupe: &'a mut Troupe<Event>,
-    engines: [Running; 2],
+    group: &'a mut ProcessGroup<EngineEvent>,
+    engines: [PooledEngine; 2],
     pcs: [Pc; 2],
 }
 
@@ -49,32 +52,32 @@ impl<'a> Pair<'a> {
     /// `serial` numbers the cells of one lab.
     pub async fn create(
         lab: &'a Lab,
-        ground: &'a Ground,
-        troupe: &'a mut Troupe<Event>,
-        engines: [Running; 2],
+        built: &'a BuiltNetwork,
+        group: &'a mut ProcessGroup<EngineEvent>,
+        engines: [PooledEngine; 2],
         serial: Pc,
     ) -> Pair<'a> {
         let shares_host = engines[OFFERER].member == engines[ANSWERER].member;
         let mut pair = Self {
             lab,
-            ground,
+            built,
             ends: Default::default(),
             errors_expected: false,
-            troupe,
+            group,
             engines,
             pcs: [serial * 2 + 1, serial * 2 + 2],
         };
         for side in BOTH {
             let (address, ice_servers) =
-                (ground.hosts[if shares_host { 0 } else { side }].address(), ground.ice_servers[side].clone());
+                (built.hosts[if shares_host { 0 } else { side }].address(), built.ice_servers[side].clone());
             pair.ends[side].signaling.loopback_only = lab.is_portable();
-            pair.order(side, |pc| Command::Create { pc, address, ice_servers }).await;
+            pair.order(side, |pc| EngineCommand::Create { pc, address, ice_servers }).await;
         }
         pair
     }
 
     pub fn name(&self, side: usize) -> String {
-        format!("the {} ({})", ["offerer", "answerer"][side], self.engines[side].engine.name)
+        format!("the {} ({})", ROLES[side], self.engines[side].engine.name)
     }
 
     pub fn can(&self, side: usize, capability: Capability) -> bool {
@@ -92,37 +95,43 @@ impl<'a> Pair<'a> {
 
     pub fn wire(&self) -> Result<&'a Wire> {
         self.lab.require_namespaces("breaking a path")?;
-        Ok(self.ground.wire.as_ref().expect("a lab with namespaces has a wire"))
+        Ok(self.built.wire.as_ref().expect("a lab with namespaces has a wire"))
     }
 
-    pub fn set_style(&mut self, style: Style) {
+    pub fn set_style(&mut self, style: CandidateStyle) {
         self.ends.iter_mut().for_each(|end| end.signaling.style = style);
     }
 
-    pub async fn order(&mut self, side: usize, command: impl FnOnce(Pc) -> Command) {
+    pub async fn order(&mut self, side: usize, command: impl FnOnce(Pc) -> EngineCommand) {
         let (member, line) = (
             self.engines[side].member,
             serde_json::to_string(&command(self.pcs[side])).expect("commands are plain data"),
         );
-        self.lab.note(self.troupe.name(member), format!("< {}", excerpt(&line, 1500)));
-        self.lab.clock().stir();
-        self.troupe.tell(member, &line).await;
+        self.lab.journal().event(self.group.name(member), Event::Order { text: excerpt(&line, 1500) });
+        self.lab.clock().note_activity();
+        self.group.tell(member, &line).await;
     }
 
     pub async fn make_channel(&mut self, side: usize, label: &str, settings: Settings, negotiated: Option<u16>) {
-        self.order(side, |pc| Command::Channel { pc, label: label.into(), settings, negotiated, first_message: None })
-            .await;
+        self.order(side, |pc| EngineCommand::Channel {
+            pc,
+            label: label.into(),
+            settings,
+            negotiated,
+            first_message: None,
+        })
+        .await;
     }
 
     pub async fn send(&mut self, side: usize, label: &str, payload: Payload) {
-        self.order(side, |pc| Command::Send { pc, label: label.into(), payload }).await;
+        self.order(side, |pc| EngineCommand::Send { pc, label: label.into(), payload }).await;
     }
 
     /// Takes in events and passes signals on, for at most `limit`. Returns whether `done` became true.
-    pub async fn run(&mut self, limit: Duration, done: impl Fn(&[End; 2]) -> bool) -> Result<bool> {
+    pub async fn run(&mut self, limit: Duration, done: impl Fn(&[ConnectionEnd; 2]) -> bool) -> Result<bool> {
         let (end, members) = (self.lab.clock().now() + limit, self.engines.each_ref().map(|engine| engine.member));
         loop {
-            for event in members.map(|member| self.troupe.take_events(member)).concat() {
+            for event in members.map(|member| self.group.take_events(member)).concat() {
                 // Anything else is from a connection of an earlier cell.
                 if let Some(side) = self.pcs.iter().position(|pc| Some(*pc) == event.pc()) {
                     self.take_in(side, event)?;
@@ -136,35 +145,36 @@ impl<'a> Pair<'a> {
             if done(&self.ends) {
                 return Ok(true);
             }
-            if let Some(dead) = members.into_iter().find(|member| self.troupe.exit(*member).is_some()) {
-                fail!("{}", self.troupe.obituary(dead));
+            if let Some(side) = members.iter().position(|member| self.group.exit(*member).is_some()) {
+                return Err(broke(side, "no-crash", self.group.describe_exit(members[side])));
             }
-            let has_news = |troupe: &Troupe<Event>| {
-                members.iter().any(|member| !troupe.events(*member).is_empty() || troupe.exit(*member).is_some())
+            let has_news = |group: &ProcessGroup<EngineEvent>| {
+                members.iter().any(|member| !group.events(*member).is_empty() || group.exit(*member).is_some())
             };
             let left = end.saturating_sub(self.lab.clock().now());
-            if left.is_zero() || !self.troupe.listen(left, has_news).await? {
+            if left.is_zero() || !self.group.listen(left, has_news).await? {
                 return Ok(false);
             }
         }
     }
 
-    fn take_in(&mut self, side: usize, event: Event) -> Result<()> {
+    fn take_in(&mut self, side: usize, event: EngineEvent) -> Result<()> {
         let end = &mut self.ends[side];
         match event {
-            Event::Description { kind, sdp, .. } => end.signaling.on_description(kind, sdp),
-            Event::Candidate { candidate, .. } => end.signaling.on_candidate(candidate),
-            Event::Ice { state, .. } => end.ice = state,
-            Event::State { state, .. } => end.states.push(state),
-            Event::Open { label, settings, .. } => _ = end.open.insert(label, settings),
-            Event::Message { label, payload, .. } => end.inbox.entry(label).or_default().push_back(payload),
-            Event::Closed { label, .. } => end.closed.push(label),
-            Event::Path { local, remote, .. } => end.path = Some((local, remote)),
-            Event::Error { message, .. } if self.errors_expected => end.errors.push_back(message),
-            Event::Error { message, .. } => {
-                fail!("stopped at {}: {} reported an error: {message}", self.layer(), self.name(side))
+            EngineEvent::Description { kind, sdp, .. } => end.signaling.on_description(kind, sdp),
+            EngineEvent::Candidate { candidate, .. } => end.signaling.on_candidate(candidate),
+            EngineEvent::Ice { state, .. } => end.ice = state,
+            EngineEvent::State { state, .. } => end.states.push(state),
+            EngineEvent::Open { label, settings, .. } => _ = end.open.insert(label, settings),
+            EngineEvent::Message { label, payload, .. } => end.inbox.entry(label).or_default().push_back(payload),
+            EngineEvent::Closed { label, .. } => end.closed.push(label),
+            EngineEvent::Path { local, remote, .. } => end.path = Some((local, remote)),
+            EngineEvent::Error { message, .. } if self.errors_expected => end.errors.push_back(message),
+            EngineEvent::Error { message, .. } => {
+                let reason = format!("stopped at {}: {} reported an error: {message}", self.layer(), self.name(side));
+                return Err(broke(side, "no-error", reason));
             }
-            Event::Hello { .. } => {}
+            EngineEvent::Hello { .. } => {}
         }
         if self.lab.is_portable() && self.ends[side].signaling.has_nothing_to_offer() {
             self.lab.require_namespaces(&format!("{}, which gathers nothing on loopback,", self.name(side)))?;
@@ -174,25 +184,25 @@ impl<'a> Pair<'a> {
 
     /// The lowest layer that is not up at both ends.
     fn layer(&self) -> &'static str {
-        let both = |is_up: fn(&End) -> bool| self.ends.iter().all(is_up);
+        let both = |is_up: fn(&ConnectionEnd) -> bool| self.ends.iter().all(is_up);
         match () {
             () if !both(|end| end.signaling.described) => "signaling",
             () if !both(|end| ["connected", "completed"].contains(&end.ice.as_str()) || end.is_connected()) => "ICE",
             () if self.ends.iter().any(|end| end.states.last().is_some_and(|state| state == "failed")) => "DTLS",
             () if both(|end| !end.is_connected()) => "DTLS",
             // Some stacks say `connected` only once SCTP is up.
-            () if !both(End::is_connected) => "DTLS or SCTP",
+            () if !both(ConnectionEnd::is_connected) => "DTLS or SCTP",
             () if !both(|end| !end.open.is_empty()) => "SCTP",
             () => "data",
         }
     }
 
-    pub async fn until(&mut self, what: &str, done: impl Fn(&[End; 2]) -> bool) -> Result<()> {
+    pub async fn until(&mut self, what: &str, done: impl Fn(&[ConnectionEnd; 2]) -> bool) -> Result<()> {
         if self.run(PATIENCE, done).await? {
             return Ok(());
         }
         let describe = |side: usize| {
-            let End { ice, states, open, .. } = &self.ends[side];
+            let ConnectionEnd { ice, states, open, .. } = &self.ends[side];
             format!(
                 "{} has ICE {ice:?}, state {:?} and {} open channel(s)",
                 self.name(side),
@@ -201,23 +211,28 @@ impl<'a> Pair<'a> {
             )
         };
         let clock = if self.lab.clock().is_shared() { ". The wait was on the shared clock" } else { "" };
-        fail!(
+        let reason = format!(
             "stopped at {}: waited {} s for {what}; {}; {}{clock}",
             self.layer(),
             PATIENCE.as_secs(),
             describe(OFFERER),
             describe(ANSWERER)
-        )
+        );
+        let failure = Verdict::Fail.because(reason);
+        Err(if self.layer() == "data" { failure } else { failure.blame(&ROLES.map(|role| (role, "connects"))) })
     }
 
     pub async fn until_open(&mut self, label: &str) -> Result<()> {
-        let has_closed = |end: &End| end.closed.iter().any(|closed| closed == label);
-        let is_over =
-            |ends: &[End; 2]| ends.iter().all(|end| end.open.contains_key(label)) || ends.iter().any(has_closed);
+        let has_closed = |end: &ConnectionEnd| end.closed.iter().any(|closed| closed == label);
+        let is_over = |ends: &[ConnectionEnd; 2]| {
+            ends.iter().all(|end| end.open.contains_key(label)) || ends.iter().any(has_closed)
+        };
         self.until(&format!("channel {label:?} to open at both ends"), is_over).await?;
         match self.ends.iter().position(has_closed) {
             Some(side) => {
-                fail!("stopped at {}: {} closed {label:?} before it opened at both ends", self.layer(), self.name(side))
+                let (layer, name) = (self.layer(), self.name(side));
+                let reason = format!("stopped at {layer}: {name} closed {label:?} before it opened at both ends");
+                Err(Verdict::Fail.because(reason).blame(&ROLES.map(|role| (role, "opens-channels"))))
             }
             None => Ok(()),
         }
@@ -226,9 +241,11 @@ impl<'a> Pair<'a> {
     /// Waits for the next message that `side` gets on `label`, which must be `expected`.
     pub async fn expect(&mut self, side: usize, label: &str, expected: &Payload) -> Result<()> {
         let what = format!("{} to reach {} on {label:?}", describe(expected), self.name(side));
-        self.until(&what, |ends| ends[side].count(label) > 0).await?;
+        let suspects = [(ROLES[1 - side], "sends"), (ROLES[side], "receives")];
+        self.until(&what, |ends| ends[side].count(label) > 0).await.blame(&suspects)?;
         let got = self.ends[side].inbox.get_mut(label).and_then(VecDeque::pop_front).expect("waited for above");
-        require!(got == *expected, "stopped at data: expected {what}, but {} came", describe(&got));
+        let wrong = || Verdict::Fail.because(format!("stopped at data: expected {what}, but {} came", describe(&got)));
+        ensure!(got == *expected, wrong().blame(&suspects));
         Ok(())
     }
 
@@ -247,7 +264,7 @@ impl<'a> Pair<'a> {
     /// Asks an engine for its selected pair. Returns whether it had one.
     async fn ask_for_path(&mut self, side: usize, limit: Duration) -> Result<bool> {
         (self.ends[side].path, self.errors_expected) = (None, true);
-        self.order(side, |pc| Command::Path { pc }).await;
+        self.order(side, |pc| EngineCommand::Path { pc }).await;
         self.run(limit, |ends| ends[side].path.is_some() || !ends[side].errors.is_empty()).await?;
         self.errors_expected = false;
         self.ends[side].errors.clear();
@@ -259,11 +276,8 @@ impl<'a> Pair<'a> {
         let end = self.lab.clock().now() + PATIENCE;
         for side in BOTH {
             while self.can(side, Capability::Path) && !self.ask_for_path(side, PATIENCE).await? {
-                require!(
-                    self.lab.clock().now() < end,
-                    "stopped at ICE: {} never told of a selected pair",
-                    self.name(side)
-                );
+                let silence = format!("stopped at ICE: {} never told of a selected pair", self.name(side));
+                ensure!(self.lab.clock().now() < end, broke(side, "connects", silence));
                 self.run(Duration::from_millis(200), |_| false).await?;
             }
         }
@@ -277,22 +291,22 @@ impl<'a> Pair<'a> {
             }
         }
         let journal = self.lab.journal();
-        for (end, role) in self.ends.iter().zip(["offerer", "answerer"]) {
+        for (end, role) in self.ends.iter().zip(ROLES) {
             journal.save(&format!("{role}.sdp"), end.signaling.descriptions.join("\r\n").as_bytes())?;
             let facts = json!({ "candidates": end.signaling.candidates, "selected_pair": end.path, "ice": end.ice, "states": end.states });
             journal.save(&format!("{role}-ice.json"), format!("{facts:#}").as_bytes())?;
         }
-        self.ground.wire.as_ref().map_or(Ok(()), |wire| journal.save("capture.pcap", &wire.capture()))
+        self.built.wire.as_ref().map_or(Ok(()), |wire| journal.save("capture.pcap", &wire.capture()))
     }
 
     pub async fn close(mut self) {
         for side in BOTH {
-            self.order(side, |pc| Command::Close { pc }).await;
+            self.order(side, |pc| EngineCommand::Close { pc }).await;
         }
     }
 }
 
-impl End {
+impl ConnectionEnd {
     pub fn is_connected(&self) -> bool {
         self.states.last().is_some_and(|state| state == "connected")
     }
@@ -301,6 +315,11 @@ impl End {
     pub fn count(&self, label: &str) -> usize {
         self.inbox.get(label).map_or(0, VecDeque::len)
     }
+}
+
+/// The failure of a promise that only `side` can have broken.
+pub(super) fn broke(side: usize, promise: &str, reason: String) -> anyhow::Error {
+    Verdict::Fail.because(reason).blame(&[(ROLES[side], promise)])
 }
 
 pub(super) fn describe(payload: &Payload) -> String {

@@ -1,10 +1,10 @@
 //! Carries one end's descriptions and candidates to the other, in the style that a case asks for. Pure.
 
-use crate::engine::{Candidate, Command, Pc, SdpKind, filter_candidates};
+use crate::engine::{Candidate, EngineCommand, Pc, SdpKind, filter_candidates};
 
 /// How candidates travel.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Style {
+pub(super) enum CandidateStyle {
     /// As the engine gives them, with no end marker.
     #[default]
     AsGiven,
@@ -20,7 +20,7 @@ pub(super) enum Style {
 
 #[derive(Default)]
 pub(super) struct Signaling {
-    pub style: Style,
+    pub style: CandidateStyle,
     pub loopback_only: bool,
     /// Replaces each host address with a `.local` name that nobody answers for.
     pub obfuscate: bool,
@@ -50,7 +50,7 @@ impl Signaling {
 
     pub fn on_description(&mut self, kind: SdpKind, sdp: String) {
         self.descriptions.push(sdp.clone());
-        if self.style == Style::AsGiven && !self.obfuscate {
+        if self.style == CandidateStyle::AsGiven && !self.obfuscate {
             self.unsent = Some((kind, filter_candidates(&sdp, |candidate| self.admits(candidate))));
             return;
         }
@@ -84,9 +84,9 @@ impl Signaling {
     }
 
     /// What the other end, whose connection is `pc`, can be told now.
-    pub fn outgoing(&mut self, pc: Pc) -> Vec<Command> {
+    pub fn outgoing(&mut self, pc: Pc) -> Vec<EngineCommand> {
         let mut commands = Vec::new();
-        let embeds = self.style == Style::Embedded;
+        let embeds = self.style == CandidateStyle::Embedded;
         if self.held || embeds && !self.gathered {
             return commands;
         }
@@ -96,7 +96,7 @@ impl Signaling {
                 sdp += "a=end-of-candidates\r\n";
             }
             self.described = true;
-            commands.push(Command::Accept { pc, kind, sdp });
+            commands.push(EngineCommand::Accept { pc, kind, sdp });
         }
         if !self.described {
             return commands;
@@ -108,12 +108,14 @@ impl Signaling {
             candidate.username_fragment.as_ref().is_none_or(|own| own.is_empty() || user.as_ref() == Some(own))
         });
         let placed = |candidate| Some(Candidate { sdp_mid: mid.clone(), sdp_m_line_index: Some(0), ..candidate });
-        commands.extend(self.queue.drain(..).map(|candidate| Command::Candidate { pc, candidate: placed(candidate) }));
+        commands.extend(
+            self.queue.drain(..).map(|candidate| EngineCommand::Candidate { pc, candidate: placed(candidate) }),
+        );
         if self.gathered && !std::mem::replace(&mut self.end_sent, true) {
             match self.style {
-                Style::EndWithNull => commands.push(Command::Candidate { pc, candidate: None }),
-                Style::EndWithEmpty => {
-                    commands.push(Command::Candidate { pc, candidate: placed(Candidate::default()) })
+                CandidateStyle::EndWithNull => commands.push(EngineCommand::Candidate { pc, candidate: None }),
+                CandidateStyle::EndWithEmpty => {
+                    commands.push(EngineCommand::Candidate { pc, candidate: placed(Candidate::default()) })
                 }
                 _ => {}
             }
@@ -160,8 +162,8 @@ mod tests {
         signaling.on_candidate(None);
         commands.extend([signaling.outgoing(1), signaling.outgoing(1)].concat());
         let words = commands.iter().map(|command| match command {
-            Command::Accept { sdp, .. } => format!("sdp+{}", sdp.matches("a=candidate").count()),
-            Command::Candidate { candidate: Some(candidate), .. } => {
+            EngineCommand::Accept { sdp, .. } => format!("sdp+{}", sdp.matches("a=candidate").count()),
+            EngineCommand::Candidate { candidate: Some(candidate), .. } => {
                 format!("[{}]", candidate.address().rsplit('.').next().unwrap())
             }
             _ => "null".into(),
@@ -170,12 +172,12 @@ mod tests {
     }
 
     #[rstest]
-    #[case(Style::AsGiven, "sdp+1 [1]")]
-    #[case(Style::Trickle, "sdp+0 [1] [1]")]
-    #[case(Style::EndWithNull, "sdp+0 [1] [1] null")]
-    #[case(Style::EndWithEmpty, "sdp+0 [1] [1] []")]
-    #[case(Style::Embedded, "sdp+2")]
-    fn each_style_sends_what_it_says(#[case] style: Style, #[case] expected: &str) {
+    #[case(CandidateStyle::AsGiven, "sdp+1 [1]")]
+    #[case(CandidateStyle::Trickle, "sdp+0 [1] [1]")]
+    #[case(CandidateStyle::EndWithNull, "sdp+0 [1] [1] null")]
+    #[case(CandidateStyle::EndWithEmpty, "sdp+0 [1] [1] []")]
+    #[case(CandidateStyle::Embedded, "sdp+2")]
+    fn each_style_sends_what_it_says(#[case] style: CandidateStyle, #[case] expected: &str) {
         assert_eq!(relayed(Signaling { style, ..Signaling::default() }), expected);
     }
 

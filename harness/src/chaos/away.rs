@@ -1,56 +1,17 @@
 //! The `away` scenario: the first device leaves at the end of its turn, and the others play on.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::judge;
-use super::run::{Run, Subject};
-use super::step::{Sockets, Step};
-use crate::lab::Random;
+use super::plan::Leave;
+use super::run::Run;
+use super::step::Step;
+use super::subject::Subject;
 
 const WARM_UP_ROUNDS: usize = 5;
 /// In an app with no turns, acting never stops having an effect.
 const LONGEST_TURN: usize = 10;
 const ACTS_WHILE_AWAY: usize = 40;
-
-/// How the first device leaves.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-pub enum Leave {
-    /// Its window is minimised.
-    Hide,
-    /// It is hidden, and then frozen.
-    Freeze,
-    /// Its tab is closed.
-    Close,
-    /// It loses its network.
-    Offline,
-    /// Its sockets go silent.
-    HalfOpen,
-    /// It is hidden and gets `pagehide`.
-    Pagehide,
-}
-
-impl Leave {
-    pub(crate) fn seeded(seed: u64) -> Self {
-        let all = <Self as clap::ValueEnum>::value_variants();
-        all[Random::new(seed, "leave").below(all.len() as u64) as usize]
-    }
-
-    fn steps(self, device: String, seed: u64) -> Vec<Step> {
-        let sockets = if Random::new(seed, "sockets").chance(0.5) { Sockets::Cut } else { Sockets::HalfOpen };
-        match self {
-            Self::Hide => vec![Step::Hide { device }],
-            Self::Freeze => vec![Step::Hide { device: device.clone() }, Step::Freeze { device }],
-            Self::Close => vec![Step::Close { device }],
-            Self::Offline => vec![Step::Offline { device, sockets }],
-            Self::HalfOpen => vec![Step::HalfOpen { device }],
-            Self::Pagehide => vec![Step::Pagehide { device }],
-        }
-    }
-}
 
 impl<S: Subject> Run<'_, S> {
     /// Runs up to the return, which the calm brings. Gives the reason if the run can prove nothing.
@@ -63,33 +24,31 @@ impl<S: Subject> Run<'_, S> {
         // Or else the leaver might not know that its turn has come.
         self.wait_until(async |run| Ok(judge::agreed(&run.states().await?).is_some())).await?;
 
-        let mut parting = self.subject.state(leaver).await?;
+        let mut parting = self.subject.state_text(leaver).await?;
         for _ in 0..LONGEST_TURN {
             self.act(leaver).await?;
             self.take(&Step::Wait { ms: 500 }).await?;
-            let now = self.subject.state(leaver).await?;
+            let now = self.subject.state_text(leaver).await?;
             if std::mem::replace(&mut parting, now) == parting {
                 break;
             }
         }
         self.take_all(&leave.unwrap_or(Leave::seeded(seed)).steps(leaver.clone(), seed)).await?;
-        let hit_nothing = self.subject.last_fault_missed();
+        if self.subject.last_fault_missed() {
+            self.lab.journal().remark(format!("{leaver} had no connection to leave half-open"));
+        }
 
         // The pause lasts until the leaver's last move has come, which may take a whole poll.
         self.take(&Step::Wait { ms: 3000 }).await?;
-        self.wait_until(async |run| Ok(run.subject.state(&stayers[0]).await? == parting)).await?;
-        let before: Option<Value> = self.subject.state(&stayers[0]).await?;
+        self.wait_until(async |run| Ok(run.subject.state_text(&stayers[0]).await? == parting)).await?;
+        let before = self.subject.state_text(&stayers[0]).await?;
         for device in stayers.iter().cycle().take(ACTS_WHILE_AWAY) {
             self.act(device).await?;
         }
         self.take(&Step::Wait { ms: 10_000 }).await?;
 
-        let unchanged = self.subject.state(&stayers[0]).await? == before;
-        Ok(match (hit_nothing, unchanged) {
-            (true, _) => Some(format!("{leaver} had no connection to leave half-open")),
-            (_, true) => Some(format!("{} changed nothing while {leaver} was away", stayers[0])),
-            _ => None,
-        })
+        let unchanged = self.subject.state_text(&stayers[0]).await? == before;
+        Ok(unchanged.then(|| format!("{} changed nothing while {leaver} was away", stayers[0])))
     }
 
     async fn act(&mut self, device: &str) -> Result<()> {
@@ -98,16 +57,11 @@ impl<S: Subject> Run<'_, S> {
 
     /// Waits for at most `settle`, and records the time as one step.
     async fn wait_until(&mut self, condition: impl AsyncFn(&mut Self) -> Result<bool>) -> Result<()> {
-        const LOOK_EVERY: Duration = Duration::from_secs(1);
-        let mut waited = Duration::ZERO;
-        while waited < self.replay.settle && !condition(self).await? {
-            self.lab.pause(LOOK_EVERY).await?;
-            waited += LOOK_EVERY;
-        }
-        if !waited.is_zero() {
-            let step = Step::Wait { ms: waited.as_millis() as u32 };
-            self.lab.note("chaos", format!("step {}, now over: {step}", self.replay.steps.len() + 1));
-            self.replay.steps.push(step);
+        let (lab, began) = (self.lab, self.lab.clock().now());
+        lab.poll(self.replay.settle, async || condition(self).await).await?;
+        let ms = (lab.clock().now() - began).as_millis() as u32;
+        if ms > 0 {
+            self.record(&Step::Wait { ms });
         }
         Ok(())
     }

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
+use super::plan::Plan;
 use super::replay::Replay;
-use super::run::{Plan, REPLAY_FILE};
+use super::run::REPLAY_FILE;
 use super::step::Step;
 use super::{shrink, web};
 use crate::config::Config;
 use crate::journal::{CellResult, Folder, Verdict, file_name};
-use crate::lab::Scratch;
-use crate::lab::launch::{Briefing, Launch};
+use crate::lab::{Briefing, Launch};
+use crate::sandbox::Scratch;
 
 /// The budget for shrinking one failure.
 pub(crate) const SHRINK_RUNS: u32 = 300;
@@ -43,8 +44,8 @@ impl Batch {
     pub fn launch(&self, name: &str, plan: &Plan) -> Result<Launch> {
         let job = serde_json::to_vec(&(&self.config.file, plan))?;
         let (name, out, real_time) = (name.into(), self.out.clone(), self.real_time.clone());
-        let clock_advice = ". If that service's timers don't matter, as a dev server's don't, give it `clock = false`";
-        Ok(Launch { name, axis: "chaos".into(), out, real_time, clock_advice, ..Launch::of_command("chaos-cell", job) })
+        let project = self.config.working_folders();
+        Ok(Launch { name, axis: "chaos".into(), out, real_time, project, ..Launch::of_command("chaos-cell", job) })
     }
 
     pub fn check(&self, replay: &Replay) -> Result<()> {
@@ -100,5 +101,5 @@ impl std::fmt::Display for Story {
 /// The other half of [`Batch::launch`], inside the lab.
 pub(crate) fn perform() -> Result<i32> {
     let (briefing, (config, plan)) = Briefing::with_job::<(PathBuf, Plan)>()?;
-    briefing.perform(Verdict::Error, async |lab| super::run(lab, &Config::load(Path::new(&config))?, &plan).await)
+    briefing.perform(Verdict::Error, async |lab| web::run(lab, &Config::load(Path::new(&config))?, &plan).await)
 }

@@ -29,27 +29,22 @@
 mod away;
 pub(crate) mod batch;
 mod judge;
+mod plan;
 mod replay;
+mod rule;
 mod run;
+mod scenario;
 mod schedule;
 mod shrink;
+mod situation;
 mod step;
+mod subject;
 mod web;
 
-use anyhow::Result;
-
-pub use self::away::Leave;
+pub use self::plan::{Leave, Plan, Scenario};
 pub use self::replay::Replay;
 pub(crate) use self::replay::STEP_LIMIT;
-pub use self::run::{Plan, Scenario, Subject};
-pub use self::step::{Cast, Sockets, Step};
-pub use self::web::{App, Device};
-use crate::config::Config;
-use crate::lab::Lab;
-
-/// Runs `plan` on the config's app, on the shared clock if it can be used.
-pub async fn run(lab: &Lab, config: &Config, plan: &Plan) -> Result<()> {
-    lab.fast_forward(plan.start)?;
-    let mut app = App::start(lab, config, plan.seed).await?;
-    plan.run_on(lab, &mut app, config.app()?.settle, &config.chaos.weights).await
-}
+pub use self::situation::Cast;
+pub use self::step::{Sockets, Step};
+pub use self::subject::Subject;
+pub use self::web::{App, Device, run};

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::step::{Cast, Step};
+use super::situation::{Cast, Situation};
+use super::step::Step;
 use crate::config::{parse_duration, read_text, suggestion};
 
 const FORMAT_VERSION: u32 = 1;
@@ -68,10 +69,13 @@ impl Replay {
     /// Checks that each step is aimed at someone in `cast`.
     pub(crate) fn check(&self, cast: &Cast) -> Result<()> {
         for (index, step) in self.steps.iter().enumerate() {
-            for (name, known) in [(step.device(), &cast.devices), (step.service(), &cast.services)] {
-                let is_known = name.is_none_or(|name| known.iter().any(|known| known == name));
-                ensure!(is_known, "step {} ({step}) names nobody in the config; choose from {known:?}", index + 1);
-            }
+            let known = Situation::calm(cast).targets(step.rule().aim);
+            let choices = Vec::from_iter(known.iter().map(|target| target.join(" to ")));
+            ensure!(
+                known.contains(&step.target()),
+                "step {} ({step}) names nobody in the config; choose from {choices:?}",
+                index + 1
+            );
         }
         Ok(())
     }

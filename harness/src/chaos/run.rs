@@ -1,19 +1,18 @@
-//! One chaos run on any subject: steps, then calm, then judgement.
+//! A chaos run in progress: takes steps, follows the devices' states, and judges them.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::judge::{self, Agreement, States};
 use super::replay::Replay;
-use super::schedule;
-use super::step::{Cast, Situation, Step};
-use crate::config::Action;
-use crate::journal::{Verdict, excerpt};
+use super::situation::{Cast, Situation};
+use super::step::Step;
+use super::subject::Subject;
+use crate::journal::{Event, FaultCounts, Verdict, excerpt};
 use crate::lab::Lab;
 
 pub(crate) const REPLAY_FILE: &str = "replay.json";
@@ -21,164 +20,33 @@ pub(crate) const REPLAY_FILE: &str = "replay.json";
 /// What passes after each step: about the least in which a person does two things.
 const BEAT: Duration = Duration::from_millis(200);
 
-/// Something that chaos can be done to.
-#[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]
-pub trait Subject {
-    /// Whom steps can be aimed at.
-    fn cast(&self) -> Cast;
-
-    /// Carries out a step that makes sense now, and records the effect that was observed.
-    /// A fault that should have bitten and did not is an `inconclusive` error.
-    async fn apply(&mut self, step: &Step) -> Result<()>;
-
-    /// One device's state, or `None` if it is not ready to give one.
-    async fn state(&mut self, device: &str) -> Result<Option<Value>>;
-
-    /// Says what is wrong with the state that all agree on, if anything is.
-    async fn check(&mut self, _state: &Value) -> Result<Option<String>> {
-        Ok(None)
-    }
-
-    /// Whether the last step was a socket fault that found no socket to hit.
-    fn last_fault_missed(&self) -> bool {
-        false
-    }
-
-    /// Called once every fault has been undone.
-    async fn calm(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Resolves when a state may have changed. It only makes the time of agreement more exact.
-    async fn activity(&self) {
-        std::future::pending().await
-    }
-
-    /// Saves what helps to understand the run.
-    async fn save_evidence(&mut self, _failed: bool) {}
-}
-
-/// What happens before the calm.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Scenario {
-    /// This many steps, drawn from the weights.
-    Random(u32),
-    /// The first device leaves in this way, or in a seeded one, while the others play on.
-    Away(Option<super::Leave>),
-    /// Exactly these steps. One that makes no sense at its place is skipped.
-    Steps(Vec<Step>),
-}
-
-/// Everything that decides a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
-    /// Decides the steps, the pages' random numbers and the order of traffic.
-    pub seed: u64,
-    /// What happens before the calm.
-    pub scenario: Scenario,
-    /// The date that the shared clock starts from.
-    pub start: SystemTime,
-    /// How long devices have to agree; the config's `settle` if `None`.
-    pub settle: Option<Duration>,
-}
-
-impl Plan {
-    /// Starts now, with the config's `settle`.
-    pub fn new(seed: u64, scenario: Scenario) -> Self {
-        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        Self { seed, scenario, start: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds), settle: None }
-    }
-
-    /// Runs this plan on a subject that is ready, with changes to the default `weights`.
-    pub async fn run_on(
-        &self,
-        lab: &Lab,
-        subject: &mut impl Subject,
-        settle: Duration,
-        weights: &BTreeMap<Action, u16>,
-    ) -> Result<()> {
-        let cast = subject.cast();
-        ensure!(cast.devices.len() >= 2, "chaos needs two devices or more, and the subject has {:?}", cast.devices);
-        let replay =
-            Replay { seed: self.seed, start: self.start, settle: self.settle.unwrap_or(settle), steps: Vec::new() };
-        let situation = Situation::calm(&cast);
-        let mut run = Run {
-            lab,
-            subject,
-            cast,
-            situation,
-            replay,
-            any_effect: false,
-            last_states: Vec::new(),
-            seen_to_agree: None,
-        };
-        let outcome = run.whole(&self.scenario, weights).await;
-        run.conclude(outcome).await
-    }
-}
-
-impl From<Replay> for Plan {
-    fn from(Replay { seed, start, settle, steps }: Replay) -> Self {
-        Self { seed, scenario: Scenario::Steps(steps), start, settle: Some(settle) }
-    }
-}
-
 pub(super) struct Run<'a, S> {
     pub lab: &'a Lab,
     pub subject: &'a mut S,
     pub cast: Cast,
-    situation: Situation,
+    pub situation: Situation,
     /// Holds the steps taken so far.
     pub replay: Replay,
-    any_effect: bool,
-    last_states: States,
+    pub any_effect: bool,
+    pub last_states: States,
+    faults: FaultCounts,
     seen_to_agree: Option<bool>,
 }
 
-impl<S: Subject> Run<'_, S> {
-    async fn whole(&mut self, scenario: &Scenario, weights: &BTreeMap<Action, u16>) -> Result<()> {
-        let initial = self.states().await?;
-        let mut doubt = None;
-        match scenario {
-            Scenario::Random(count) => {
-                self.take_all(&schedule::draw(self.replay.seed, *count, &self.cast, weights)).await?;
-                if weights.get(&Action::Act) != Some(&0) {
-                    self.make_up_for_no_effect(&initial, *count).await?;
-                }
-            }
-            Scenario::Steps(steps) => self.take_all(steps).await?,
-            Scenario::Away(leave) => doubt = self.away(*leave).await?,
+impl<'a, S: Subject> Run<'a, S> {
+    pub fn new(lab: &'a Lab, subject: &'a mut S, replay: Replay) -> Self {
+        let (cast, (any_effect, last_states, seen_to_agree, faults)) = (subject.cast(), Default::default());
+        Self {
+            lab,
+            subject,
+            situation: Situation::calm(&cast),
+            cast,
+            replay,
+            any_effect,
+            last_states,
+            seen_to_agree,
+            faults,
         }
-
-        self.lab.note("chaos", "calm");
-        for step in self.situation.undoing() {
-            self.perform(&step).await?;
-        }
-        self.subject.calm().await?;
-        self.judge().await?;
-
-        // An action that only a server can confirm shows no effect until later.
-        let acted = self.replay.steps.iter().any(|step| matches!(step, Step::Act { .. }));
-        if !(self.any_effect || acted && self.last_states != initial) {
-            doubt = doubt.or(Some("no action ever changed any state; check the `act` and `state` hooks".into()));
-        }
-        doubt.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
-    }
-
-    /// A draw can keep the one device that has the move away throughout. Such a run would prove nothing,
-    /// so it goes on until the faults are undone and each device has acted.
-    async fn make_up_for_no_effect(&mut self, initial: &States, taken: u32) -> Result<()> {
-        if self.any_effect {
-            return Ok(());
-        }
-        self.take_all(&self.situation.undoing()).await?;
-        self.subject.calm().await?;
-        if self.states().await? == *initial {
-            let acts =
-                self.cast.devices.iter().cloned().zip(taken + 1..).map(|(device, step)| Step::Act { device, step });
-            self.take_all(&Vec::from_iter(acts)).await?;
-        }
-        Ok(())
     }
 
     pub async fn take_all(&mut self, steps: &[Step]) -> Result<()> {
@@ -190,23 +58,47 @@ impl<S: Subject> Run<'_, S> {
 
     pub async fn take(&mut self, step: &Step) -> Result<()> {
         if !self.situation.allows(step) {
-            self.lab.note("chaos", format!("skipped, as it makes no sense here: {step}"));
+            self.note_skipped(step, "it makes no sense here".into());
             return Ok(());
         }
-        self.replay.steps.push(step.clone());
-        self.lab.note("chaos", format!("step {}: {step}", self.replay.steps.len()));
+        if let Some(why) = self.subject.obstacle_to(step) {
+            self.lab.journal().remark(format!("a step was skipped, as {why}"));
+            self.note_skipped(step, why);
+            self.faults.skipped += 1;
+            return Ok(());
+        }
+        self.record(step);
         match step {
             Step::Wait { ms } => self.lab.pause(Duration::from_millis((*ms).into())).await?,
             Step::Act { device, .. } if !self.any_effect => {
-                let before = self.subject.state(device).await?;
+                let before = self.subject.state_text(device).await?;
                 self.perform(step).await?;
-                self.any_effect =
-                    before.is_some() && self.subject.state(device).await?.is_some_and(|after| Some(after) != before);
+                self.any_effect = before.is_some()
+                    && self.subject.state_text(device).await?.is_some_and(|after| Some(after) != before);
             }
             _ => self.perform(step).await?,
         }
+        let rule = step.rule();
+        if !matches!(step, Step::Act { .. } | Step::Wait { .. })
+            && (rule.undoes.is_none() || matches!(step, Step::Freeze { .. }))
+        {
+            let missed = self.subject.last_fault_missed();
+            *(if missed { &mut self.faults.skipped } else { &mut self.faults.applied }) += 1;
+            if missed {
+                self.note_skipped(step, "there was no connection to break".into());
+            }
+        }
         self.glance().await;
         Ok(())
+    }
+
+    pub fn record(&mut self, step: &Step) {
+        self.replay.steps.push(step.clone());
+        self.lab.journal().event("chaos", Event::Step { number: self.replay.steps.len(), text: step.to_string() });
+    }
+
+    fn note_skipped(&self, step: &Step, why: String) {
+        self.lab.journal().event("chaos", Event::Skipped { step: step.to_string(), why });
     }
 
     /// Dates divergence for the timeline. No verdict rests on it, so it leaves hidden pages alone,
@@ -225,32 +117,35 @@ impl<S: Subject> Run<'_, S> {
     fn note_agreement(&mut self) {
         let agree = judge::agreed(&self.last_states).is_some();
         if self.seen_to_agree.replace(agree) != Some(agree) {
-            let news = if agree { "states agree".into() } else { format!("states differ: {}", self.difference()) };
-            self.lab.note("chaos", news);
+            let news = if agree { Event::StatesAgree } else { Event::StatesDiffer { difference: self.difference() } };
+            self.lab.journal().event("chaos", news);
         }
     }
 
-    async fn perform(&mut self, step: &Step) -> Result<()> {
-        let before = self.situation.faults();
+    pub async fn perform(&mut self, step: &Step) -> Result<()> {
+        let before = self.situation.faults.clone();
         self.situation.take(step);
-        let after = self.situation.faults();
-        for change @ (who, fault) in before.difference(&after).chain(after.difference(&before)) {
-            self.lab.journal().fault(who, fault, after.contains(change));
+        let after = &self.situation.faults;
+        for change @ (target, fault) in before.difference(after).chain(after.difference(&before)) {
+            self.lab.journal().fault(&target.join(" to "), &fault.to_string(), after.contains(change));
         }
-        self.lab.clock().stir();
+        self.lab.clock().note_activity();
         self.subject.apply(step).await?;
         self.lab.pause(BEAT).await
     }
 
     pub async fn states(&mut self) -> Result<States> {
-        let mut states = Vec::new();
+        let mut states = States::new();
         for device in &self.cast.devices {
-            states.push(self.subject.state(device).await?);
+            let state = self.subject.state_text(device).await?;
+            // Equal states share their memory.
+            let known = states.iter().chain(&self.last_states).find(|known| **known == state).cloned();
+            states.push(known.unwrap_or(state));
         }
         Ok(states)
     }
 
-    async fn judge(&mut self) -> Result<()> {
+    pub async fn judge(&mut self) -> Result<()> {
         let (lab, settle) = (self.lab, self.replay.settle);
         let (calm, real_calm) = (lab.clock().now(), Instant::now());
         let mut agreement = Agreement::default();
@@ -286,7 +181,7 @@ impl<S: Subject> Run<'_, S> {
             );
             return Err(self.failure("diverged".into(), reason));
         };
-        let Some(complaint) = self.subject.check(state).await? else { return Ok(()) };
+        let Some(complaint) = self.subject.check_text(state).await? else { return Ok(()) };
         // Its first word, so that "lost A-12" and "lost B-3" count as one failure.
         let gist: String = complaint.chars().take_while(|character| character.is_alphabetic()).take(20).collect();
         Err(self.failure(format!("check {gist}").trim_end().into(), complaint))
@@ -301,24 +196,24 @@ impl<S: Subject> Run<'_, S> {
         Verdict::Fail.because(reason)
     }
 
-    async fn conclude(self, outcome: Result<()>) -> Result<()> {
+    pub async fn conclude(self, outcome: Result<()>) -> Result<()> {
         let failed = outcome.as_ref().is_err_and(|error| Verdict::of(error) == Verdict::Fail);
-        let states = Value::Object(
-            self.cast.devices.iter().cloned().zip(self.last_states.into_iter().map(|state| json!(state))).collect(),
-        );
-        let digest = Sha256::digest(json!([self.replay.steps, states]).to_string());
+        let states = serde_json::to_string(&BTreeMap::from_iter(self.cast.devices.iter().zip(&self.last_states)))?;
+        let digest = Sha256::new().chain_update(format!("[{},", json!(self.replay.steps))).chain_update(&states);
+        let digest = digest.chain_update("]").finalize();
         self.lab.journal().save(REPLAY_FILE, self.replay.to_json().as_bytes())?;
-        self.lab.journal().save("states.json", states.to_string().as_bytes())?;
+        self.lab.journal().save("states.json", states.as_bytes())?;
         self.lab.record(|result| {
             result.replay = Some(REPLAY_FILE.into());
             result.app_ms = Some(self.lab.clock().now().as_millis() as u64);
+            result.faults = Some(self.faults);
             result.digest = Some(hex::encode(&digest[..8]));
-            result.closing = format!("final states: {}", excerpt(&states.to_string(), 20_000));
+            result.closing = format!("final states: {}", excerpt(&states, 20_000));
             result.failure_kind = failed.then(|| result.failure_kind.take().unwrap_or("crash".into()));
         });
         // After a crash, the other devices still have evidence to give.
         if failed {
-            self.lab.stand_down();
+            self.lab.sandbox().clear_alarm();
         }
         self.subject.save_evidence(outcome.is_err()).await;
         outcome

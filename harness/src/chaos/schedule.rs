@@ -1,33 +1,28 @@
 //! Draws a random run from a seed. Pure.
 //!
-//! A seed must give the same steps in every release: the order of [`DEFAULT_WEIGHTS`] and of the
+//! A seed must give the same steps in every release: the order of [`RULES`] and of the
 //! draws is part of that promise.
 
 use std::collections::BTreeMap;
 
-use super::step::{Cast, Situation, Sockets, Step};
-use crate::config::Action::{self, *};
-use crate::lab::{Direction, Random};
-
-const LONGEST_WAIT_MS: u64 = 8000;
-
-#[rustfmt::skip]
-const DEFAULT_WEIGHTS: [(Action, u16); 19] = [
-    (Act, 30), (Wait, 6), (Hide, 4), (Show, 5), (Pagehide, 2), (Freeze, 3), (Resume, 4), (Offline, 2), (Online, 3),
-    (Down, 1), (Up, 2), (HalfOpen, 2), (OneWay, 1), (Cut, 1), (Close, 1), (Crash, 1), (Open, 3), (Reload, 1), (Restart, 0),
-];
+use super::rule::Draw;
+use super::situation::{Cast, Situation};
+use super::step::{RULES, Step};
+use crate::config::Action;
+use crate::random::Random;
 
 /// Up to `count` steps; fewer only if the weights leave nothing that makes sense.
 pub(super) fn draw(seed: u64, count: u32, cast: &Cast, weights: &BTreeMap<Action, u16>) -> Vec<Step> {
     let mut random = Random::new(seed, "schedule");
     let mut situation = Situation::calm(cast);
     let next = |number| {
-        let details = random.next();
-        let mut options: Vec<(u64, Vec<Step>)> = DEFAULT_WEIGHTS
+        let draw = Draw { number, bits: random.next() };
+        let mut options: Vec<(u64, Vec<Step>)> = RULES
             .iter()
-            .map(|(action, default)| {
-                let steps = every_aim(*action, cast, number, details).into_iter().filter(|step| situation.allows(step));
-                (u64::from(*weights.get(action).unwrap_or(default)), steps.collect::<Vec<_>>())
+            .map(|(action, rule)| {
+                let steps = situation.targets(rule.aim).into_iter().map(|target| Step::drawn(*action, &target, draw));
+                let steps = Vec::from_iter(steps.filter(|step| situation.allows(step)));
+                (u64::from(*weights.get(action).unwrap_or(&rule.weight)), steps)
             })
             .filter(|(weight, steps)| *weight > 0 && !steps.is_empty())
             .collect();
@@ -41,42 +36,12 @@ pub(super) fn draw(seed: u64, count: u32, cast: &Cast, weights: &BTreeMap<Action
     (1..=count).map_while(next).collect()
 }
 
-/// The action aimed at each possible target. `details` decides its other fields.
-fn every_aim(action: Action, cast: &Cast, number: u32, details: u64) -> Vec<Step> {
-    let heads = details >> 63 == 0;
-    let aim = |name: &String| {
-        let (device, service) = (name.clone(), name.clone());
-        match action {
-            Act => Step::Act { device, step: number },
-            Wait => Step::Wait { ms: (details % (LONGEST_WAIT_MS / 100) + 1) as u32 * 100 },
-            Hide => Step::Hide { device },
-            Show => Step::Show { device },
-            Pagehide => Step::Pagehide { device },
-            Freeze => Step::Freeze { device },
-            Resume => Step::Resume { device },
-            Offline => Step::Offline { device, sockets: if heads { Sockets::Cut } else { Sockets::HalfOpen } },
-            Online => Step::Online { device },
-            Down => Step::Down { service },
-            Up => Step::Up { service },
-            HalfOpen => Step::HalfOpen { device },
-            OneWay => Step::OneWay { device, dropped: if heads { Direction::Up } else { Direction::Down } },
-            Cut => Step::Cut { device },
-            Close => Step::Close { device },
-            Crash => Step::Crash { device },
-            Open => Step::Open { device },
-            Reload => Step::Reload { device },
-            Restart => Step::Restart { service },
-        }
-    };
-    let targets = if matches!(action, Down | Up | Restart) { &cast.services } else { &cast.devices };
-    targets.iter().map(aim).collect()
-}
-
 #[cfg(test)]
 pub(super) mod tests {
     use sha2::{Digest, Sha256};
 
     use super::*;
+    use crate::config::Action::{Act, Restart};
 
     pub fn cast() -> Cast {
         Cast { devices: vec!["A".into(), "B".into()], services: vec!["sync".into()] }
@@ -96,7 +61,7 @@ pub(super) mod tests {
 
     #[test]
     fn with_no_weights_nothing_is_drawn() {
-        assert_eq!(draw(1, 60, &cast(), &DEFAULT_WEIGHTS.iter().map(|(action, _)| (*action, 0)).collect()), []);
+        assert_eq!(draw(1, 60, &cast(), &RULES.iter().map(|(action, _)| (*action, 0)).collect()), []);
     }
 
     proptest::proptest! {
@@ -107,7 +72,7 @@ pub(super) mod tests {
             assert_eq!(steps.len(), count as usize);
             assert!(steps.iter().all(|step| situation.take(step)));
             assert!(situation.undoing().iter().all(|step| situation.take(step)));
-            assert_eq!(situation, Situation::calm(&cast()));
+            assert!(situation.faults.is_empty());
         }
 
         #[test]

@@ -6,7 +6,8 @@ use std::mem::discriminant;
 
 use futures_util::future::join_all;
 
-use super::step::{Cast, Situation, Step};
+use super::situation::{Cast, Situation};
+use super::step::Step;
 
 /// Waits are not halved below this.
 const SHORTEST_WAIT_MS: u32 = 200;

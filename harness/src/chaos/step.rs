@@ -1,55 +1,122 @@
-//! The steps of a chaos run, and which of them make sense when. Pure.
+//! The table of actions: each kind of step, when it makes sense, and its line in a story. Pure.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::lab::Direction;
+use super::rule::Aim::{self, Device, Nobody, Service};
+use super::rule::Fault::*;
+use super::rule::{Draw, Rule, UNSEEN};
+use crate::config::Action;
+use crate::net::Direction;
 
-/// One thing that happens. `docs/chaos.md` says what each does to a device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "the fields name the target")]
-pub enum Step {
+/// A row has a variant of [`Action`], the fields that name its target, and its other fields with how each is drawn.
+/// Then come its rule and its line in a story.
+macro_rules! actions {
+    (
+        $draw:ident;
+        $($(#[$doc:meta])* $action:ident($($target:ident),*) { $($field:ident: $kind:ty = $drawn:expr),* } $rule:expr, $story:expr;)*
+    ) => {
+        /// One thing that happens. `docs/chaos.md` says what each does.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
+        #[allow(missing_docs, reason = "the fields name the target")]
+        pub enum Step {
+            $($(#[$doc])* $action { $($target: String,)* $($field: $kind,)* },)*
+        }
+
+        /// In the order of the draw, on which the steps of a seed depend.
+        pub(super) const RULES: &[(Action, Rule)] = &[$((Action::$action, $rule)),*];
+
+        impl Step {
+            /// `target` has a name for each of the action's target fields.
+            pub(super) fn drawn(action: Action, target: &[String], $draw: Draw) -> Self {
+                let mut names = target.iter().cloned();
+                match action {
+                    $(Action::$action => Self::$action { $($target: names.next().unwrap_or_default(),)* $($field: $drawn,)* },)*
+                }
+            }
+
+            pub(super) fn rule(&self) -> Rule {
+                match self {
+                    $(Self::$action { .. } => $rule,)*
+                }
+            }
+
+            pub(super) fn target(&self) -> Vec<String> {
+                match self {
+                    $(Self::$action { $($target,)* .. } => vec![$($target.clone()),*],)*
+                }
+            }
+        }
+
+        /// One line of a story.
+        impl fmt::Display for Step {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$action { $($target,)* $($field,)* } => f.write_str(&$story),)*
+                }
+            }
+        }
+
+        impl Step {
+            /// The device that the step is aimed at, if any.
+            pub fn device(&self) -> Option<&str> {
+                let first = match self {
+                    $(Self::$action { $($target,)* .. } => None$(.or(Some($target.as_str())))*,)*
+                };
+                first.filter(|_| self.rule().aim == Aim::Device)
+            }
+        }
+    };
+}
+
+actions! {
+    draw;
     /// One user action. `step` is its number for the hook, and picks its random stream.
-    Act { device: String, step: u32 },
+    Act(device) { step: u32 = draw.number }
+        Rule::on(Device, 30).unless(UNSEEN), format!("{device} acts (step {step})");
     /// Time passes.
-    Wait { ms: u32 },
+    Wait() { ms: u32 = (draw.bits % 80 + 1) as u32 * 100 }
+        Rule::on(Nobody, 6), format!("{} s pass", f64::from(*ms) / 1000.0);
     /// The window is minimised.
-    Hide { device: String },
+    Hide(device) {} Rule::on(Device, 4).unless(UNSEEN).begins(Hidden), format!("{device} is hidden");
     /// The window is restored.
-    Show { device: String },
+    Show(device) {} Rule::on(Device, 5).undoes(Hidden), format!("{device} is shown");
     /// The page is hidden and gets `pagehide`, but lives on.
-    Pagehide { device: String },
+    Pagehide(device) {} Rule::on(Device, 2).unless(UNSEEN).begins(Hidden), format!("{device} is hidden and gets pagehide");
     /// A hidden page is frozen.
-    Freeze { device: String },
+    Freeze(device) {} Rule::on(Device, 3).undoes(Hidden).begins(Frozen), format!("{device} is frozen");
     /// A frozen page runs again, still hidden.
-    Resume { device: String },
+    Resume(device) {} Rule::on(Device, 4).undoes(Frozen).begins(Hidden), format!("{device} resumes");
     /// The device loses its network.
-    Offline { device: String, sockets: Sockets },
+    Offline(device) { sockets: Sockets = draw.either(Sockets::Cut, Sockets::HalfOpen) }
+        Rule::on(Device, 2).unless(&[Offline]).begins(Offline),
+        format!("{device} goes offline, and its sockets are {}", if *sockets == Sockets::Cut { "cut" } else { "left half-open" });
     /// The network returns.
-    Online { device: String },
+    Online(device) {} Rule::on(Device, 3).undoes(Offline), format!("{device} comes back online");
     /// No device can reach the service.
-    Down { service: String },
+    Down(service) {} Rule::on(Service, 1).unless(&[Down]).begins(Down), format!("{service} becomes unreachable");
     /// The service can be reached again.
-    Up { service: String },
+    Up(service) {} Rule::on(Service, 2).undoes(Down), format!("{service} is reachable again");
     /// The open connections go silent for good.
-    HalfOpen { device: String },
+    HalfOpen(device) {} Rule::on(Device, 2).unless(&[Closed, Offline]), format!("{device}'s sockets go half-open");
     /// One direction of the open connections goes silent for good.
-    OneWay { device: String, dropped: Direction },
+    OneWay(device) { dropped: Direction = draw.either(Direction::Up, Direction::Down) }
+        Rule::on(Device, 1).unless(&[Closed, Offline]),
+        format!("{device}'s sockets drop what {}", if *dropped == Direction::Up { "it sends" } else { "is sent to it" });
     /// The open connections are reset.
-    Cut { device: String },
+    Cut(device) {} Rule::on(Device, 1).unless(&[Closed, Offline]), format!("{device}'s sockets are cut");
     /// The tab is closed.
-    Close { device: String },
+    Close(device) {} Rule::on(Device, 1).unless(&[Closed]).replaces(UNSEEN).begins(Closed), format!("{device} is closed");
     /// The renderer is killed.
-    Crash { device: String },
+    Crash(device) {} Rule::on(Device, 1).unless(&[Closed]).replaces(UNSEEN).begins(Closed), format!("{device} crashes");
     /// The app is opened in a new tab.
-    Open { device: String },
+    Open(device) {} Rule::on(Device, 3).undoes(Closed), format!("{device} is opened");
     /// The page is reloaded.
-    Reload { device: String },
+    Reload(device) {} Rule::on(Device, 1).unless(UNSEEN), format!("{device} is reloaded");
     /// The service's process is ended and started again.
-    Restart { service: String },
+    Restart(service) {} Rule::on(Service, 0).unless(&[Down]), format!("{service} is restarted");
 }
 
 /// What going offline does to the connections that are open.
@@ -60,198 +127,4 @@ pub enum Sockets {
     Cut,
     /// They go silent.
     HalfOpen,
-}
-
-impl Step {
-    /// The device that the step is aimed at, if any.
-    pub fn device(&self) -> Option<&str> {
-        use Step::*;
-        match self {
-            Act { device, .. }
-            | Hide { device }
-            | Show { device }
-            | Pagehide { device }
-            | Freeze { device }
-            | Resume { device } => Some(device),
-            Offline { device, .. }
-            | Online { device }
-            | HalfOpen { device }
-            | OneWay { device, .. }
-            | Cut { device } => Some(device),
-            Close { device } | Crash { device } | Open { device } | Reload { device } => Some(device),
-            Wait { .. } | Down { .. } | Up { .. } | Restart { .. } => None,
-        }
-    }
-
-    /// The service that the step is aimed at, if any.
-    pub(super) fn service(&self) -> Option<&str> {
-        match self {
-            Self::Down { service } | Self::Up { service } | Self::Restart { service } => Some(service),
-            _ => None,
-        }
-    }
-}
-
-/// One line of a story.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let predicate = match self {
-            Self::Wait { ms } => return write!(f, "{} s pass", f64::from(*ms) / 1000.0),
-            Self::Act { device, step } => return write!(f, "{device} acts (step {step})"),
-            Self::Hide { .. } => " is hidden",
-            Self::Show { .. } => " is shown",
-            Self::Pagehide { .. } => " is hidden and gets pagehide",
-            Self::Freeze { .. } => " is frozen",
-            Self::Resume { .. } => " resumes",
-            Self::Offline { sockets: Sockets::Cut, .. } => " goes offline, and its sockets are cut",
-            Self::Offline { .. } => " goes offline, and its sockets are left half-open",
-            Self::Online { .. } => " comes back online",
-            Self::Down { .. } => " becomes unreachable",
-            Self::Up { .. } => " is reachable again",
-            Self::HalfOpen { .. } => "'s sockets go half-open",
-            Self::OneWay { dropped: Direction::Up, .. } => "'s sockets drop what it sends",
-            Self::OneWay { .. } => "'s sockets drop what is sent to it",
-            Self::Cut { .. } => "'s sockets are cut",
-            Self::Close { .. } => " is closed",
-            Self::Crash { .. } => " crashes",
-            Self::Open { .. } => " is opened",
-            Self::Reload { .. } => " is reloaded",
-            Self::Restart { .. } => " is restarted",
-        };
-        write!(f, "{}{predicate}", self.device().or(self.service()).unwrap_or_default())
-    }
-}
-
-/// Whom steps can be aimed at.
-#[derive(Clone, Debug, Default)]
-pub struct Cast {
-    /// The devices.
-    pub devices: Vec<String>,
-    /// The services that may go down or be restarted.
-    pub services: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Page {
-    Visible,
-    Hidden,
-    Frozen,
-    Closed,
-}
-
-/// The faults that are in force.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Situation {
-    pages: BTreeMap<String, Page>,
-    offline: BTreeSet<String>,
-    services_up: BTreeMap<String, bool>,
-}
-
-impl Situation {
-    pub fn calm(cast: &Cast) -> Self {
-        let pages = cast.devices.iter().map(|device| (device.clone(), Page::Visible)).collect();
-        Self {
-            pages,
-            offline: BTreeSet::new(),
-            services_up: cast.services.iter().map(|service| (service.clone(), true)).collect(),
-        }
-    }
-
-    pub fn allows(&self, step: &Step) -> bool {
-        use Page::*;
-        let page = step.device().and_then(|device| self.pages.get(device)).copied();
-        let is_up = step.service().and_then(|service| self.services_up.get(service)).copied();
-        let is_offline = step.device().is_some_and(|device| self.offline.contains(device));
-        match step {
-            Step::Wait { .. } => true,
-            Step::Act { .. } | Step::Hide { .. } | Step::Pagehide { .. } | Step::Reload { .. } => page == Some(Visible),
-            Step::Show { .. } | Step::Freeze { .. } => page == Some(Hidden),
-            Step::Resume { .. } => page == Some(Frozen),
-            Step::Open { .. } => page == Some(Closed),
-            Step::Close { .. } | Step::Crash { .. } => page.is_some_and(|page| page != Closed),
-            Step::HalfOpen { .. } | Step::OneWay { .. } | Step::Cut { .. } => {
-                page.is_some_and(|page| page != Closed) && !is_offline
-            }
-            Step::Offline { .. } => page.is_some() && !is_offline,
-            Step::Online { .. } => is_offline,
-            Step::Down { .. } | Step::Restart { .. } => is_up == Some(true),
-            Step::Up { .. } => is_up == Some(false),
-        }
-    }
-
-    /// Takes `step` if it makes sense now, and says whether it did.
-    pub fn take(&mut self, step: &Step) -> bool {
-        if !self.allows(step) {
-            return false;
-        }
-        let name = step.device().or(step.service()).unwrap_or_default().to_owned();
-        match step {
-            Step::Hide { .. } | Step::Pagehide { .. } | Step::Resume { .. } => {
-                _ = self.pages.insert(name, Page::Hidden);
-            }
-            Step::Show { .. } | Step::Open { .. } => _ = self.pages.insert(name, Page::Visible),
-            Step::Freeze { .. } => _ = self.pages.insert(name, Page::Frozen),
-            Step::Close { .. } | Step::Crash { .. } => _ = self.pages.insert(name, Page::Closed),
-            Step::Offline { .. } => _ = self.offline.insert(name),
-            Step::Online { .. } => _ = self.offline.remove(&name),
-            Step::Down { .. } | Step::Up { .. } => _ = self.services_up.insert(name, matches!(step, Step::Up { .. })),
-            _ => {}
-        }
-        true
-    }
-
-    /// Each fault that lasts until it is undone, with whom it is on.
-    pub fn faults(&self) -> BTreeSet<(String, &'static str)> {
-        let pages = self.pages.iter().filter_map(|(device, page)| match page {
-            Page::Visible => None,
-            Page::Hidden => Some((device, "hidden")),
-            Page::Frozen => Some((device, "frozen")),
-            Page::Closed => Some((device, "closed")),
-        });
-        let offline = self.offline.iter().map(|device| (device, "offline"));
-        let down = self.services_up.iter().filter(|(_, is_up)| !**is_up).map(|(service, _)| (service, "down"));
-        pages.chain(offline).chain(down).map(|(who, fault)| (who.clone(), fault)).collect()
-    }
-
-    pub fn all_visible(&self) -> bool {
-        self.pages.values().all(|page| *page == Page::Visible)
-    }
-
-    /// The steps that undo every fault: the network first, so that pages can load.
-    pub fn undoing(&self) -> Vec<Step> {
-        let ups = self.services_up.keys().map(|service| Step::Up { service: service.clone() });
-        let for_each_device = |step: fn(String) -> Step| self.pages.keys().cloned().map(step);
-        let candidates = ups
-            .chain(for_each_device(|device| Step::Online { device }))
-            .chain(for_each_device(|device| Step::Resume { device }))
-            .chain(for_each_device(|device| Step::Show { device }))
-            .chain(for_each_device(|device| Step::Open { device }));
-        self.clone().sensible(candidates)
-    }
-
-    /// Those of `steps` that make sense, starting from here.
-    pub fn sensible(mut self, steps: impl IntoIterator<Item = Step>) -> Vec<Step> {
-        steps.into_iter().filter(|step| self.take(step)).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::schedule::tests::cast;
-    use super::*;
-
-    #[test]
-    fn faults_stand_until_they_are_undone() {
-        let (mut situation, a) = (Situation::calm(&cast()), || "A".to_owned());
-        assert!(situation.all_visible() && situation.faults().is_empty());
-        let offline = Step::Offline { device: a(), sockets: Sockets::Cut };
-        let steps =
-            [Step::Hide { device: a() }, Step::Freeze { device: a() }, offline, Step::Down { service: "sync".into() }];
-        assert!(steps.iter().all(|step| situation.take(step)));
-
-        let faults = [("A", "frozen"), ("A", "offline"), ("sync", "down")].map(|(who, fault)| (who.to_owned(), fault));
-        assert_eq!(situation.faults(), faults.into());
-        assert!(!situation.all_visible());
-        assert!(!steps.iter().chain([&Step::Cut { device: a() }]).any(|step| situation.allows(step)));
-    }
 }

@@ -8,16 +8,16 @@ use anstream::println;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use super::runner::{Common, Runner, Sharing};
-use super::{Usage, shell_words};
+use super::runner::{RunOptions, Runner, Sharing};
+use super::usage::{Usage, shell_words};
 use crate::chaos::batch::{Batch, SHRINK_RUNS};
 use crate::chaos::{Leave, Plan, Replay, STEP_LIMIT, Scenario};
 use crate::config::{Config, parse_duration};
 use crate::journal::Verdict;
-use crate::lab::launch::{Launch, probe_portable};
+use crate::lab::{Launch, is_portable_chosen};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Kind {
+enum ScenarioName {
     /// Steps drawn from the weights.
     Random,
     /// The first device leaves, the others play on, and it returns.
@@ -29,7 +29,7 @@ enum Kind {
   crosswire chaos --runs 100
   crosswire chaos --seed 7 --real-time
   crosswire chaos --scenario away --leave freeze --settle 45s")]
-pub(super) struct Chaos {
+pub(super) struct ChaosArguments {
     /// The first seed.
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 53))]
     seed: u64,
@@ -41,7 +41,7 @@ pub(super) struct Chaos {
     steps: Option<u32>,
     /// What happens before the calm [default: random, or away with --leave].
     #[arg(long, ignore_case = true)]
-    scenario: Option<Kind>,
+    scenario: Option<ScenarioName>,
     /// How the first device leaves in `away` [default: seeded].
     #[arg(long, value_name = "HOW", ignore_case = true)]
     leave: Option<Leave>,
@@ -55,7 +55,7 @@ pub(super) struct Chaos {
     #[arg(long)]
     no_shrink: bool,
     #[command(flatten)]
-    common: Common,
+    common: RunOptions,
     #[command(flatten)]
     sharing: Sharing,
 }
@@ -63,36 +63,36 @@ pub(super) struct Chaos {
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   crosswire replay crosswire-out/random-seed-7/shrunk.json")]
-pub(super) struct ReplayFile {
+pub(super) struct ReplayArguments {
     /// A replay.json or shrunk.json.
     file: PathBuf,
     /// Don't use the shared clock.
     #[arg(long)]
     real_time: bool,
     #[command(flatten)]
-    common: Common,
+    common: RunOptions,
 }
 
-fn batch(common: &Common, real_time: bool, jobs: usize) -> Result<Batch> {
+fn batch(common: &RunOptions, real_time: bool, jobs: usize) -> Result<Batch> {
     let file = common.config_file();
     let missing = format!("there is no {}; `crosswire init` writes one, or name another with --config", file.display());
     anyhow::ensure!(file.exists(), Usage(missing));
     let config = Config::load(file).and_then(|config| config.app().map(drop).map(|()| config)).map_err(Usage::from)?;
     // Without namespaces, two runs would want the same ports.
-    let jobs = if jobs > 1 && probe_portable()?.is_some() { 1 } else { jobs };
+    let jobs = if jobs > 1 && is_portable_chosen()? { 1 } else { jobs };
     Ok(Batch { config, out: common.out.clone(), jobs, real_time: real_time.then(|| "--real-time was given".into()) })
 }
 
-fn replay_command(file: &Path, common: &Common, real_time: bool) -> String {
+fn replay_command(file: &Path, common: &RunOptions, real_time: bool) -> String {
     let mut words = vec!["crosswire".into(), "replay".into(), file.display().to_string()];
     words.extend(common.config_flags());
     words.extend(real_time.then(|| "--real-time".into()));
     shell_words(&words)
 }
 
-impl Chaos {
+impl ChaosArguments {
     pub async fn run(self) -> Result<i32> {
-        let away = self.scenario.map_or(self.leave.is_some(), |kind| kind == Kind::Away);
+        let away = self.scenario.map_or(self.leave.is_some(), |kind| kind == ScenarioName::Away);
         anyhow::ensure!(away || self.leave.is_none(), Usage("--leave needs --scenario away".into()));
         anyhow::ensure!(!away || self.steps.is_none(), Usage("--steps needs --scenario random".into()));
         let batch = batch(&self.common, self.real_time, self.sharing.jobs())?;
@@ -148,7 +148,7 @@ impl Chaos {
     }
 }
 
-impl ReplayFile {
+impl ReplayArguments {
     pub async fn run(self) -> Result<i32> {
         let batch = batch(&self.common, self.real_time, 1)?;
         let replay = Replay::load(&self.file).map_err(Usage::from)?;

@@ -6,14 +6,21 @@ use anstream::println;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::browser::{Launch as BrowserLaunch, ScriptPage};
+use crate::browser::{BrowserOptions, PATIENCE, ScriptPage};
 use crate::journal::{Verdict, one_line};
-use crate::lab::launch::{Briefing, Launch};
-use crate::lab::{Attachment, Lab, Scratch};
+use crate::lab::Lab;
+use crate::lab::{Briefing, Launch, is_portable_chosen};
+use crate::net::Attachment;
+use crate::sandbox::Scratch;
 use crate::tools::Tool;
 
 /// What a renderer wants, by experience. Docker's default is 64 MB.
 const ENOUGH_SHARED_MEMORY: u128 = 512 << 20;
+
+/// Gives whether text left any ink on a canvas.
+const DRAW_TEXT: &str = "const pen = new OffscreenCanvas(40, 20).getContext('2d');
+    pen.fillText(document.body.textContent = 'Text', 0, 15);
+    document.body.offsetHeight > 0 && pen.getImageData(0, 0, 40, 20).data.some(Boolean)";
 
 /// The checks that run in a lab.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -25,12 +32,16 @@ enum Trial {
 
 /// Returns 1 if nothing can run. What only limits some cells is a warning.
 pub(super) async fn run() -> Result<i32> {
+    let namespaces = attempt(Trial::Namespaces).await;
+    if namespaces.is_err() && !is_portable_chosen()? {
+        say("namespaces", "FAILED", namespaces);
+        return Ok(1);
+    }
     let browser = attempt(Trial::Browser).await;
     let code = i32::from(browser.is_err());
     say("browser", "FAILED", browser);
-    for (name, trial) in [("namespaces", Trial::Namespaces), ("clock", Trial::Clock)] {
-        say(name, "warning", attempt(trial).await);
-    }
+    say("namespaces", "warning", namespaces);
+    say("clock", "warning", attempt(Trial::Clock).await);
     say("/dev/shm", "warning", shared_memory());
     let helpers = [
         (Tool::Ip, "labs"),
@@ -101,14 +112,20 @@ pub(super) fn perform() -> Result<i32> {
 async fn try_out(lab: &Lab, trial: Trial) -> Result<String> {
     Ok(match trial {
         Trial::Browser => {
-            ScriptPage::start(lab, "doctor", BrowserLaunch::default()).await?.page.evaluate("0").await?;
+            let page = ScriptPage::start(lab, "doctor", BrowserOptions::default()).await?;
+            let drawn = lab.wait_for("Chromium to draw text", PATIENCE, page.page.evaluate(DRAW_TEXT)).await;
+            ensure!(
+                drawn.is_ok_and(|ink| ink == true),
+                "Chromium can't draw text; install a font, such as fonts-dejavu-core"
+            );
             let tools = lab.record(|result| result.tools.clone());
             let origin = tools.get("chromium-origin").map(|origin| format!(", from {origin}, not the pinned one"));
             format!("Chromium {}{}", tools[Tool::Chromium.name()], origin.unwrap_or_default())
         }
         Trial::Namespaces => {
             lab.require_namespaces("Running cells side by side, on networks of their own,")?;
-            lab.attach(Attachment { wired: true, ..Attachment::default() })
+            lab.network()
+                .attach(Attachment { wired: true, ..Attachment::default() })
                 .await
                 .map(|_| "each cell gets a private lab".into())?
         }
@@ -118,7 +135,7 @@ async fn try_out(lab: &Lab, trial: Trial) -> Result<String> {
             if let Some(reason) = lab.record(|result| result.real_time.clone()) {
                 anyhow::bail!("chaos will run on real time: {reason}");
             }
-            let page = ScriptPage::start(lab, "doctor", BrowserLaunch::default()).await?;
+            let page = ScriptPage::start(lab, "doctor", BrowserOptions::default()).await?;
             let minute = page.page.evaluate("new Promise((resolve) => setTimeout(resolve, 60_000))");
             lab.wait_for("a page's timer", Duration::from_secs(70), minute).await?;
             "Chromium follows the shared clock".into()

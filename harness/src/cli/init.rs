@@ -7,7 +7,7 @@ use std::path::Path;
 use anstream::println;
 use anyhow::{Context, Result};
 
-use super::Usage;
+use super::usage::Usage;
 
 const FILES: [(&str, &str); 5] = [
     ("crosswire.toml", include_str!("starter/crosswire.toml")),

@@ -12,14 +12,14 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Usage;
+use super::usage::Usage;
 use crate::journal::{CellResult, Verdict, one_line};
-use crate::lab::audit::audit;
-use crate::lab::launch::Launch;
+use crate::lab::Launch;
 use crate::report::{self, Results, Shard};
+use crate::sandbox::audit;
 
 #[derive(clap::Args)]
-pub(super) struct Common {
+pub(super) struct RunOptions {
     /// The config [default: crosswire.toml].
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub(super) struct Common {
     pub out: PathBuf,
 }
 
-impl Common {
+impl RunOptions {
     /// For a command that repeats this one.
     pub fn config_flags(&self) -> Vec<String> {
         self.config.iter().flat_map(|config| ["--config".into(), config.display().to_string()]).collect()
@@ -96,15 +96,7 @@ impl Runner {
     }
 
     pub fn keeping_evidence(out: &Path) -> Result<Self> {
-        let lock = std::fs::create_dir_all(out).and_then(|()| File::open(out));
-        let lock = lock.map_err(|error| {
-            Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
-        })?;
-        ensure!(
-            !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
-            Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
-        );
-        report::clear_summaries(out).map_err(Usage::from)?;
+        let lock = take_over(out)?;
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         Ok(Self { cells: Vec::new(), out: out.into(), signals, interrupted: false, _lock: lock })
     }
@@ -135,6 +127,10 @@ impl Runner {
                 if let Some(reason) = cell.real_time.as_ref().filter(|reason| said.insert(reason.to_string())) {
                     bar.suspend(|| println!("on real time: {}", one_line(reason)));
                 }
+                let hooks = format!("hooks: {}", cell.hooks.join(", "));
+                if !cell.hooks.is_empty() && said.insert(hooks.clone()) {
+                    bar.suspend(|| println!("{hooks}"));
+                }
                 // The closing grid shows the rest.
                 if cell.grid.is_none() || total <= 20 || is_remarkable(cell) {
                     bar.suspend(|| println!("{}", report::cell_line(cell)));
@@ -150,13 +146,7 @@ impl Runner {
                 launches[0].axis.clone(),
                 format!("the run was interrupted with {} cells to go", total - self.cells.len()),
             );
-            self.cells.push(CellResult {
-                name: "interrupted".into(),
-                axis,
-                verdict: Verdict::Error,
-                reason,
-                ..CellResult::default()
-            });
+            self.cells.push(CellResult { name: "interrupted".into(), axis, ..CellResult::error(reason) });
             self.cells.last().iter().for_each(|cell| println!("{}", report::cell_line(cell)));
         }
     }
@@ -166,8 +156,22 @@ impl Runner {
     }
 }
 
+/// Keeps other runs out of `out` for as long as the returned file is open, and removes its summaries.
+pub(super) fn take_over(out: &Path) -> Result<File> {
+    let lock = std::fs::create_dir_all(out).and_then(|()| File::open(out));
+    let lock = lock.map_err(|error| {
+        Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
+    })?;
+    ensure!(
+        !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
+        Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
+    );
+    report::clear_summaries(out).map_err(Usage::from)?;
+    Ok(lock)
+}
+
 /// Ends a run: audits, writes the results, and returns the exit code.
-fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
+pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
     let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
     stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
     publish(&Results { shard, ..Results::new(cells, leaks) }, out)
@@ -185,24 +189,8 @@ fn is_remarkable(cell: &CellResult) -> bool {
 }
 
 /// For cells whose verdicts were not printed as they came.
-fn print_remarkable(cells: &[CellResult]) {
+pub(super) fn print_remarkable(cells: &[CellResult]) {
     cells.iter().filter(|cell| is_remarkable(cell)).for_each(|cell| println!("{}", report::cell_line(cell)));
-}
-
-/// Ends a run of the tests, from what their cells have left in `out`.
-pub(super) fn finish_tests(out: &Path, partition: Option<(usize, usize)>, tests_failed: bool) -> Result<i32> {
-    let mut cells = report::collect(out)?;
-    if tests_failed && cells.iter().all(|cell| cell.verdict.is_acceptable()) {
-        cells.push(CellResult {
-            name: partition.map_or("tests".into(), |(share, _)| format!("tests-of-shard-{share}")),
-            axis: "tests".into(),
-            verdict: Verdict::Fail,
-            reason: "a test failed outside any cell; nextest's output names it".into(),
-            ..CellResult::default()
-        });
-    }
-    print_remarkable(&cells);
-    finish(cells, partition.map(|(share, of)| Shard { suite: "interop".into(), share, of }), out)
 }
 
 /// `crosswire report`.

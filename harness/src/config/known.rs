@@ -1,4 +1,4 @@
-//! Known failures: third parties' bugs, each pinned to a version and an exact symptom.
+//! Known failures: third parties' bugs, each pinned to a version, a broken promise and a symptom.
 
 use std::sync::LazyLock;
 
@@ -17,7 +17,10 @@ pub struct KnownFailure {
     pub version: String,
     /// The names of the cells that it fails. `*` stands for any text.
     pub cells: Vec<String>,
+    /// The promise that it breaks, as the failed cell's `suspects` name it.
+    pub promise: Option<String>,
     /// Text that the failure's reason contains.
+    #[serde(default)]
     pub symptom: String,
     /// Why the fault is the stack's, and not the test's.
     pub evidence: String,

@@ -1,8 +1,11 @@
 //! What a config may say, and what each mistake is told.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use rstest::rstest;
 
-use super::*;
+use super::{Config, parse_duration};
 
 const CLEAN: &str = r#"version = 1
 [[service]]

@@ -5,14 +5,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{Engine, Event};
+use super::protocol::EngineEvent;
+use super::running::RunningEngine;
 use crate::browser::Page;
 
 /// Starts the engine in `page`. Also returns those of its `reports` that are not the engine's.
 pub(crate) async fn start(
     page: &Page,
     mut reports: UnboundedReceiver<Value>,
-) -> Result<(Engine, UnboundedReceiver<Value>)> {
+) -> Result<(RunningEngine, UnboundedReceiver<Value>)> {
     let script = include_str!("page.js");
     page.evaluate(&format!(
         "{script}\nconst obey = crosswireEngine((event) => crosswireReport(JSON.stringify(event)));"
@@ -21,7 +22,7 @@ pub(crate) async fn start(
     let ((events, received), (others, other_reports)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     tokio::spawn(async move {
         while let Some(report) = reports.recv().await {
-            match Event::deserialize(&report) {
+            match EngineEvent::deserialize(&report) {
                 Ok(event) => _ = events.send(event),
                 Err(_) => _ = others.send(report),
             }
@@ -29,5 +30,5 @@ pub(crate) async fn start(
     });
     let page = page.clone();
     let send = move |command| drop(page.evaluate(&format!("obey({})", serde_json::json!(command))));
-    Ok((Engine { send: Box::new(send), events: received }, other_reports))
+    Ok((RunningEngine { send: Box::new(send), events: received }, other_reports))
 }

@@ -8,9 +8,11 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{Command, Engine};
+use super::protocol::EngineCommand;
+use super::running::RunningEngine;
 use crate::browser::{PATIENCE, serve_page};
-use crate::lab::{Host, Lab};
+use crate::lab::Lab;
+use crate::net::Host;
 use crate::tools::Tool;
 
 const PREFERENCES: &str = r#"
@@ -33,7 +35,7 @@ user_pref("dom.ipc.processPrelaunch.enabled", false);
 user_pref("extensions.enabledScopes", 0);
 "#;
 
-pub(super) async fn start(lab: &Lab) -> Result<Engine> {
+pub(super) async fn start(lab: &Lab) -> Result<RunningEngine> {
     let listener = Host::default().listen((Ipv4Addr::LOCALHOST, 0).into())?;
     let glue = format!(
         "const socket = new WebSocket('ws://{}');
@@ -62,7 +64,8 @@ pub(super) async fn start(lab: &Lab) -> Result<Engine> {
     };
     let (mut to_page, mut from_page) = lab.wait_for("Firefox to open its page", PATIENCE, accept).await?.split();
 
-    let ((commands, mut queue), (events, received)) = (mpsc::unbounded_channel::<Command>(), mpsc::unbounded_channel());
+    let ((commands, mut queue), (events, received)) =
+        (mpsc::unbounded_channel::<EngineCommand>(), mpsc::unbounded_channel());
     tokio::spawn(async move {
         while let Some(command) = queue.recv().await {
             let _ = to_page.send(Message::text(serde_json::json!(command).to_string())).await;
@@ -74,5 +77,5 @@ pub(super) async fn start(lab: &Lab) -> Result<Engine> {
             let _ = serde_json::from_slice(&message.into_data()).map(|event| events.send(event));
         }
     });
-    Ok(Engine { send: Box::new(move |command| _ = commands.send(command)), events: received })
+    Ok(RunningEngine { send: Box::new(move |command| _ = commands.send(command)), events: received })
 }

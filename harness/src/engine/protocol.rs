@@ -19,14 +19,15 @@ pub type Pc = u32;
 #[serde(untagged)]
 #[expect(dead_code, reason = "only its schema is used")]
 pub enum Line {
-    Command(Command),
-    Event(Event),
+    Command(EngineCommand),
+    Event(EngineEvent),
 }
 
 /// An order to an engine. Orders for one connection are carried out in sequence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "op", rename_all = "snake_case")]
-pub enum Command {
+#[schemars(rename = "Command")]
+pub enum EngineCommand {
     /// Make a peer connection.
     Create {
         pc: Pc,
@@ -72,7 +73,8 @@ pub enum Command {
 /// What an engine reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
+#[schemars(rename = "Event")]
+pub enum EngineEvent {
     /// The first line that an engine prints.
     Hello {
         /// 1.
@@ -216,9 +218,9 @@ impl Candidate {
     }
 }
 
-impl Command {
+impl EngineCommand {
     pub fn pc(&self) -> Pc {
-        use Command::*;
+        use EngineCommand::*;
         let (Create { pc, .. }
         | Channel { pc, .. }
         | Offer { pc, .. }
@@ -233,9 +235,9 @@ impl Command {
     }
 }
 
-impl Event {
+impl EngineEvent {
     pub fn pc(&self) -> Option<Pc> {
-        use Event::*;
+        use EngineEvent::*;
         match self {
             Description { pc, .. } | Candidate { pc, .. } | Ice { pc, .. } | State { pc, .. } | Open { pc, .. } => {
                 Some(*pc)

@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::Capability::{self, *};
-use super::{Engine, Event, PROTOCOL_VERSION, chromium, firefox, str0m, webrtc_rs};
-use crate::browser::{Browser, Launch, ScriptPage, as_program};
+use super::protocol::Capability::{self, *};
+use super::protocol::{EngineEvent, PROTOCOL_VERSION};
+use super::running::RunningEngine;
+use super::{chromium, firefox, str0m, webrtc_rs};
+use crate::browser::{Browser, BrowserOptions, ScriptPage, as_program};
 use crate::lab::Lab;
 use crate::lab::emit;
 use crate::tools::Tool;
@@ -35,7 +37,7 @@ pub(crate) async fn run(which: BuiltIn, loopback: bool) -> Result<i32> {
 async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: bool) -> Result<()> {
     let mut capabilities = BTreeSet::from(EVERYTHING);
     let locked = |name| crate::tools::locked_version(name).to_owned();
-    let (Engine { send, mut events }, version) = match which {
+    let (RunningEngine { send, mut events }, version) = match which {
         BuiltIn::WebrtcRs => (webrtc_rs::start(), locked("webrtc")),
         BuiltIn::Str0m => {
             // It leaves gathering to its user.
@@ -45,13 +47,13 @@ async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: 
         BuiltIn::Firefox => (firefox::start(lab).await?, lab.tool(Tool::Firefox)?.version),
         BuiltIn::Chromium => {
             let ScriptPage { browser, page, reports, .. } =
-                ScriptPage::start(lab, "engine", Launch { loopback, ..Launch::default() }).await?;
+                ScriptPage::start(lab, "engine", BrowserOptions { loopback, ..BrowserOptions::default() }).await?;
             *slot = Some(browser);
             (chromium::start(&page, reports).await?.0, lab.record(|result| result.tools[Tool::Chromium.name()].clone()))
         }
     };
 
-    emit(&Event::Hello { protocol: PROTOCOL_VERSION, version, capabilities })?;
+    emit(&EngineEvent::Hello { protocol: PROTOCOL_VERSION, version, capabilities })?;
     let mut commands = BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines();
     loop {
         tokio::select! {

@@ -12,13 +12,14 @@ use str0m::{Candidate, IceConnectionState, Input, Output, Rtc};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Command, Engine, Event, Payload, Reporter, SdpKind, Settings};
+use super::protocol::{EngineCommand, EngineEvent, Payload, SdpKind, Settings};
+use super::running::{Reporter, RunningEngine};
 
 /// The default, 128 KiB, could never take a message of the size that str0m advertises.
 const SEND_BUFFER: usize = 2 << 20;
 
-pub(super) fn start() -> Engine {
-    Engine::with_a_task_for_each_connection(|reporter, address, _, commands| async move {
+pub(super) fn start() -> RunningEngine {
+    RunningEngine::with_a_task_for_each_connection(|reporter, address, _, commands| async move {
         if let Err(error) = Connection::serve(reporter.clone(), address, commands).await {
             reporter.error(error);
         }
@@ -43,7 +44,7 @@ struct Connection {
 }
 
 impl Connection {
-    async fn serve(reporter: Reporter, address: IpAddr, mut commands: UnboundedReceiver<Command>) -> Result<()> {
+    async fn serve(reporter: Reporter, address: IpAddr, mut commands: UnboundedReceiver<EngineCommand>) -> Result<()> {
         let socket = UdpSocket::bind((address, 0)).await?;
         let (local, mut rtc) =
             (socket.local_addr()?, Rtc::builder().set_sctp_max_buffered_amount(SEND_BUFFER).build(Instant::now()));
@@ -79,7 +80,7 @@ impl Connection {
             }
             this.rtc.handle_input(Input::Timeout(Instant::now()))?;
         }
-        this.reporter.report(|pc| Event::State { pc, state: "closed".into() });
+        this.reporter.report(|pc| EngineEvent::State { pc, state: "closed".into() });
         Ok(())
     }
 
@@ -126,11 +127,11 @@ impl Connection {
             self.channels.iter().find(|(_, known)| **known == id).map(|(label, _)| label.clone()).unwrap_or_default()
         };
         match event {
-            str0m::Event::Connected => self.reporter.report(|pc| Event::State { pc, state: "connected".into() }),
+            str0m::Event::Connected => self.reporter.report(|pc| EngineEvent::State { pc, state: "connected".into() }),
             str0m::Event::IceConnectionStateChange(state) => {
-                self.reporter.report(|pc| Event::Ice { pc, state: format!("{state:?}").to_lowercase() });
+                self.reporter.report(|pc| EngineEvent::Ice { pc, state: format!("{state:?}").to_lowercase() });
                 if state == IceConnectionState::Disconnected {
-                    self.reporter.report(|pc| Event::State { pc, state: "disconnected".into() });
+                    self.reporter.report(|pc| EngineEvent::State { pc, state: "disconnected".into() });
                 }
             }
             str0m::Event::ChannelOpen(id, label) => {
@@ -143,23 +144,25 @@ impl Connection {
                 }
                 self.backlog.extend(self.first_messages.remove(&label).map(|text| (label.clone(), false, text.into())));
                 self.channels.insert(label.clone(), id);
-                self.reporter.report(|pc| Event::Open { pc, label, settings: Some(settings) });
+                self.reporter.report(|pc| EngineEvent::Open { pc, label, settings: Some(settings) });
             }
             str0m::Event::ChannelData(data) => {
-                self.reporter.report(|pc| Event::Message {
+                self.reporter.report(|pc| EngineEvent::Message {
                     pc,
                     label: label_of(data.id),
                     payload: Payload::new(data.binary, &data.data),
                 });
             }
-            str0m::Event::ChannelClose(id) => self.reporter.report(|pc| Event::Closed { pc, label: label_of(id) }),
+            str0m::Event::ChannelClose(id) => {
+                self.reporter.report(|pc| EngineEvent::Closed { pc, label: label_of(id) })
+            }
             _ => {}
         }
     }
 
-    fn obey(&mut self, command: Command) -> Result<()> {
+    fn obey(&mut self, command: EngineCommand) -> Result<()> {
         match command {
-            Command::Channel { label, settings, negotiated, first_message, .. } => {
+            EngineCommand::Channel { label, settings, negotiated, first_message, .. } => {
                 let reliability = match (settings.max_retransmits, settings.max_packet_life_time) {
                     (Some(retransmits), _) => Reliability::MaxRetransmits { retransmits },
                     (_, Some(lifetime)) => Reliability::MaxPacketLifetime { lifetime },
@@ -177,12 +180,12 @@ impl Connection {
                     self.change(false);
                 }
             }
-            Command::Offer { ice_restart, .. } => {
+            EngineCommand::Offer { ice_restart, .. } => {
                 let (offer, pending) = self.change(ice_restart).context("there is nothing to offer")?;
                 self.pending = Some(pending);
                 self.describe(SdpKind::Offer, offer.to_sdp_string());
             }
-            Command::Accept { kind, sdp, .. } => {
+            EngineCommand::Accept { kind, sdp, .. } => {
                 sdp.lines()
                     .filter_map(|line| Candidate::from_sdp_string(line.strip_prefix("a=")?).ok())
                     .for_each(|candidate| self.remember(&candidate));
@@ -199,28 +202,30 @@ impl Connection {
                 self.negotiated = true;
             }
             // str0m has no notion of an end marker, and leaves resolving names to its user.
-            Command::Candidate { candidate: Some(given), .. } if given.address().parse::<IpAddr>().is_ok() => {
+            EngineCommand::Candidate { candidate: Some(given), .. } if given.address().parse::<IpAddr>().is_ok() => {
                 let candidate = Candidate::from_sdp_string(&given.candidate)?;
                 self.remember(&candidate);
                 self.rtc.add_remote_candidate(candidate);
             }
-            Command::Candidate { .. } => {}
-            Command::Send { label, payload, .. } => {
+            EngineCommand::Candidate { .. } => {}
+            EngineCommand::Send { label, payload, .. } => {
                 self.backlog.push_back((label, matches!(payload, Payload::Base64(_)), payload.into_bytes()?))
             }
-            Command::CloseChannel { label, .. } => {
+            EngineCommand::CloseChannel { label, .. } => {
                 self.rtc.direct_api().close_data_channel(*self.channels.get(&label).context("no such channel")?)
             }
-            Command::Path { .. } => {
+            EngineCommand::Path { .. } => {
                 let destination = self.destination.context("no pair is selected")?;
                 let known = self.signalled.iter().find(|(address, _)| *address == destination);
-                self.reporter.report(|pc| Event::Path {
+                self.reporter.report(|pc| EngineEvent::Path {
                     pc,
                     local: "host".into(),
                     remote: known.map_or("prflx".into(), |(_, kind)| kind.clone()),
                 });
             }
-            Command::Rollback { .. } | Command::Create { .. } | Command::Close { .. } => bail!("str0m can't do that"),
+            EngineCommand::Rollback { .. } | EngineCommand::Create { .. } | EngineCommand::Close { .. } => {
+                bail!("str0m can't do that")
+            }
         }
         Ok(())
     }
@@ -243,7 +248,7 @@ impl Connection {
 
     /// Its one candidate is inside the description.
     fn describe(&self, kind: SdpKind, sdp: String) {
-        self.reporter.report(|pc| Event::Description { pc, kind, sdp });
-        self.reporter.report(|pc| Event::Candidate { pc, candidate: None });
+        self.reporter.report(|pc| EngineEvent::Description { pc, kind, sdp });
+        self.reporter.report(|pc| EngineEvent::Candidate { pc, candidate: None });
     }
 }

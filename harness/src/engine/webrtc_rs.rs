@@ -16,12 +16,13 @@ use webrtc::peer_connection::{
     RTCSessionDescription, SettingEngineBuilder,
 };
 
-use super::{Candidate, Command, Engine, Event, IceServer, Payload, Reporter, SdpKind, Settings};
+use super::protocol::{Candidate, EngineCommand, EngineEvent, IceServer, Payload, SdpKind, Settings};
+use super::running::{Reporter, RunningEngine};
 
 const SEND_BUFFER: usize = 1 << 20;
 
-pub(crate) fn start() -> Engine {
-    Engine::with_a_task_for_each_connection(|reporter, address, ice_servers, commands| {
+pub(crate) fn start() -> RunningEngine {
+    RunningEngine::with_a_task_for_each_connection(|reporter, address, ice_servers, commands| {
         Handler { reporter, channels: Arc::default() }.serve(address, ice_servers, commands)
     })
 }
@@ -33,7 +34,7 @@ struct Handler {
 }
 
 impl Handler {
-    async fn serve(self, address: IpAddr, ice_servers: Vec<IceServer>, mut commands: UnboundedReceiver<Command>) {
+    async fn serve(self, address: IpAddr, ice_servers: Vec<IceServer>, mut commands: UnboundedReceiver<EngineCommand>) {
         let connection = match self.connect(address, ice_servers).await {
             Ok(connection) => connection,
             Err(error) => return self.reporter.error(error),
@@ -71,14 +72,14 @@ impl Handler {
         Ok(builder.build().await?)
     }
 
-    async fn obey(&self, connection: &impl PeerConnection, command: Command) -> Result<()> {
+    async fn obey(&self, connection: &impl PeerConnection, command: EngineCommand) -> Result<()> {
         let describe = async |kind, description: RTCSessionDescription| {
             // Reported first, because setting it starts the gathering.
-            self.reporter.report(|pc| Event::Description { pc, kind, sdp: description.sdp.clone() });
+            self.reporter.report(|pc| EngineEvent::Description { pc, kind, sdp: description.sdp.clone() });
             connection.set_local_description(description).await
         };
         match command {
-            Command::Channel {
+            EngineCommand::Channel {
                 label,
                 settings: Settings { ordered, max_retransmits, max_packet_life_time },
                 negotiated,
@@ -94,17 +95,17 @@ impl Handler {
                 };
                 self.watch(connection.create_data_channel(&label, Some(init)).await?, first_message).await?;
             }
-            Command::Offer { ice_restart, .. } => {
+            EngineCommand::Offer { ice_restart, .. } => {
                 describe(SdpKind::Offer, connection.create_offer(Some(RTCOfferOptions { ice_restart })).await?).await?;
             }
-            Command::Accept { kind: SdpKind::Offer, sdp, .. } => {
+            EngineCommand::Accept { kind: SdpKind::Offer, sdp, .. } => {
                 connection.set_remote_description(RTCSessionDescription::offer(sdp)?).await?;
                 describe(SdpKind::Answer, connection.create_answer(None).await?).await?;
             }
-            Command::Accept { kind: SdpKind::Answer, sdp, .. } => {
+            EngineCommand::Accept { kind: SdpKind::Answer, sdp, .. } => {
                 connection.set_remote_description(RTCSessionDescription::answer(sdp)?).await?;
             }
-            Command::Candidate { candidate, .. } => {
+            EngineCommand::Candidate { candidate, .. } => {
                 let Candidate { candidate, sdp_mid, sdp_m_line_index, username_fragment } =
                     candidate.unwrap_or_default();
                 let init = RTCIceCandidateInit {
@@ -116,15 +117,17 @@ impl Handler {
                 };
                 connection.add_ice_candidate(init).await?;
             }
-            Command::Send { label, payload: Payload::Text(text), .. } => self.channel(&label)?.send_text(&text).await?,
-            Command::Send { label, payload, .. } => {
+            EngineCommand::Send { label, payload: Payload::Text(text), .. } => {
+                self.channel(&label)?.send_text(&text).await?
+            }
+            EngineCommand::Send { label, payload, .. } => {
                 self.channel(&label)?.send(payload.into_bytes()?[..].into()).await?
             }
-            Command::CloseChannel { label, .. } => self.channel(&label)?.close().await?,
-            Command::Rollback { .. } => {
+            EngineCommand::CloseChannel { label, .. } => self.channel(&label)?.close().await?,
+            EngineCommand::Rollback { .. } => {
                 connection.set_local_description(RTCSessionDescription::rollback(None)?).await?
             }
-            Command::Path { .. } => {
+            EngineCommand::Path { .. } => {
                 let sctp = connection.sctp().await.context("there is no SCTP transport")?;
                 let pair = sctp
                     .transport()
@@ -132,13 +135,13 @@ impl Handler {
                     .get_selected_candidate_pair()
                     .await?
                     .context("no pair is selected")?;
-                self.reporter.report(|pc| Event::Path {
+                self.reporter.report(|pc| EngineEvent::Path {
                     pc,
                     local: pair.local().typ.to_string(),
                     remote: pair.remote().typ.to_string(),
                 });
             }
-            Command::Create { .. } | Command::Close { .. } => unreachable!("these start and end the queue"),
+            EngineCommand::Create { .. } | EngineCommand::Close { .. } => unreachable!("these start and end the queue"),
         }
         Ok(())
     }
@@ -169,16 +172,16 @@ impl Handler {
                         if let Some(text) = first_message.take() {
                             channel.send_text(&text).await.unwrap_or_else(|error| reporter.error(error.into()));
                         }
-                        reporter.report(|pc| Event::Open { pc, label, settings });
+                        reporter.report(|pc| EngineEvent::Open { pc, label, settings });
                     }
                     DataChannelEvent::OnMessage(message) => {
-                        reporter.report(|pc| Event::Message {
+                        reporter.report(|pc| EngineEvent::Message {
                             pc,
                             label,
                             payload: Payload::new(!message.is_string, &message.data),
                         });
                     }
-                    DataChannelEvent::OnClose => return reporter.report(|pc| Event::Closed { pc, label }),
+                    DataChannelEvent::OnClose => return reporter.report(|pc| EngineEvent::Closed { pc, label }),
                     _ => {}
                 }
             }
@@ -195,7 +198,7 @@ impl PeerConnectionEventHandler for Handler {
                 // It gives an empty `sdpMid`, which names no section. A data-only session has just one.
                 let candidate =
                     Some(Candidate { candidate, sdp_mid: None, sdp_m_line_index: Some(0), username_fragment });
-                self.reporter.report(|pc| Event::Candidate { pc, candidate });
+                self.reporter.report(|pc| EngineEvent::Candidate { pc, candidate });
             }
             Err(error) => self.reporter.error(error.into()),
         }
@@ -203,16 +206,16 @@ impl PeerConnectionEventHandler for Handler {
 
     async fn on_ice_gathering_state_change(&self, state: RTCIceGatheringState) {
         if state == RTCIceGatheringState::Complete {
-            self.reporter.report(|pc| Event::Candidate { pc, candidate: None });
+            self.reporter.report(|pc| EngineEvent::Candidate { pc, candidate: None });
         }
     }
 
     async fn on_ice_connection_state_change(&self, state: RTCIceConnectionState) {
-        self.reporter.report(|pc| Event::Ice { pc, state: state.to_string() });
+        self.reporter.report(|pc| EngineEvent::Ice { pc, state: state.to_string() });
     }
 
     async fn on_connection_state_change(&self, state: RTCPeerConnectionState) {
-        self.reporter.report(|pc| Event::State { pc, state: state.to_string() });
+        self.reporter.report(|pc| EngineEvent::State { pc, state: state.to_string() });
     }
 
     async fn on_data_channel(&self, channel: Arc<dyn DataChannel>) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 /// Lists the files written here, so that clearing the folder spares the user's.
 const LEDGER: &str = ".crosswire";
+/// Lists the cells' folders in an output folder, so that clearing it spares the user's copies of them.
+const CELLS_LEDGER: &str = ".crosswire-cells";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(PathBuf);
@@ -20,6 +22,24 @@ impl Folder {
         Self::clear(path)?;
         fs::create_dir_all(path).with_context(|| format!("can't create {}", path.display()))?;
         Ok(Self(std::path::absolute(path)?))
+    }
+
+    /// Like [`Folder::fresh`], for a cell's folder. The output folder around it is told of it.
+    pub fn of_cell(path: &Path) -> Result<Self> {
+        let folder = Self::fresh(path)?;
+        append_line(&folder.0.with_file_name(CELLS_LEDGER), &path.file_name().unwrap_or_default().to_string_lossy())?;
+        Ok(folder)
+    }
+
+    /// The folders that cells have been given in `out` since it was last cleared.
+    pub fn cells_in(out: &Path) -> Vec<PathBuf> {
+        listed_in(&out.join(CELLS_LEDGER)).iter().map(|name| out.join(name)).collect()
+    }
+
+    pub fn clear_cells(out: &Path) -> Result<()> {
+        Self::cells_in(out).iter().try_for_each(|folder| Self::clear(folder))?;
+        let _ = fs::remove_file(out.join(CELLS_LEDGER));
+        Ok(())
     }
 
     /// Continues a folder that [`Folder::fresh`] made.
@@ -70,7 +90,7 @@ impl Folder {
 
     /// The names of the files that Crosswire has written here.
     pub fn files(&self) -> BTreeSet<String> {
-        fs::read_to_string(self.0.join(LEDGER)).unwrap_or_default().lines().map(file_name).collect()
+        listed_in(&self.0.join(LEDGER))
     }
 
     fn claim(&self, name: &str) -> Result<PathBuf> {
@@ -81,12 +101,27 @@ impl Folder {
             "Crosswire did not write {}; move it, or name another folder with --out",
             path.display()
         );
-        let ledger = File::options().create(true).append(true).open(self.0.join(LEDGER));
-        ledger
-            .and_then(|mut ledger| ledger.write_all(format!("{name}\n").as_bytes()))
-            .with_context(|| format!("can't write in {}", self.0.display()))?;
+        append_line(&self.0.join(LEDGER), &name)?;
         Ok(path)
     }
+}
+
+fn listed_in(ledger: &Path) -> BTreeSet<String> {
+    fs::read_to_string(ledger).unwrap_or_default().lines().map(file_name).collect()
+}
+
+/// In one write, since cells that run side by side share a ledger.
+fn append_line(ledger: &Path, line: &str) -> Result<()> {
+    let file = File::options().create(true).append(true).open(ledger);
+    file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()))
+        .with_context(|| format!("can't write in {}", ledger.with_file_name("").display()))
+}
+
+/// At most `limit` bytes of a file; none if it can't be read.
+pub(crate) fn read_start(file: &Path, limit: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = File::open(file).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    bytes
 }
 
 /// Turns any text into one harmless path component. Different texts give different names.

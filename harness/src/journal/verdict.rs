@@ -1,6 +1,5 @@
 //! How a cell ends.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Verdict {
     /// Every promise held.
     Pass,
-    /// A member or the machine lacks the feature.
+    /// A member lacks the feature, or portable mode does.
     Unsupported,
     /// A third party's listed bug failed in exactly the listed way.
     KnownFailure,
@@ -50,7 +49,7 @@ impl Verdict {
 
     /// An error that ends a cell with this verdict.
     pub fn because(self, reason: impl fmt::Display) -> anyhow::Error {
-        Stop { verdict: self, reason: reason.to_string() }.into()
+        Stop { verdict: self, reason: reason.to_string(), suspects: Vec::new() }.into()
     }
 }
 
@@ -67,6 +66,47 @@ pub struct Stop {
     pub verdict: Verdict,
     /// Who did what, and what was expected.
     pub reason: String,
+    /// Who may be at fault. Empty where the failure does not tell.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A member that may have caused a failure, and the promise that it would then have broken.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    /// Its role in the cell, such as `offerer`, or its name there.
+    pub who: String,
+    /// A fixed name, such as `delivery`. `docs/known-failures.md` lists them.
+    pub promise: String,
+}
+
+/// Names the suspects of a failure.
+pub(crate) trait Blame {
+    /// Each suspect is who, and which promise. A failure that already has suspects keeps those.
+    fn blame(self, suspects: &[(&str, &str)]) -> Self;
+}
+
+impl Blame for anyhow::Error {
+    fn blame(mut self, suspects: &[(&str, &str)]) -> Self {
+        let stop = self.downcast_mut::<Stop>();
+        if let Some(stop) = stop.filter(|stop| stop.verdict == Verdict::Fail && stop.suspects.is_empty()) {
+            let suspect =
+                |(who, promise): &(&str, &str)| Suspect { who: who.to_string(), promise: promise.to_string() };
+            stop.suspects = suspects.iter().map(suspect).collect();
+        }
+        self
+    }
+}
+
+impl<T> Blame for anyhow::Result<T> {
+    fn blame(self, suspects: &[(&str, &str)]) -> Self {
+        self.map_err(|error| error.blame(suspects))
+    }
+}
+
+impl Suspect {
+    pub(crate) fn all_of(error: &anyhow::Error) -> &[Self] {
+        error.downcast_ref::<Stop>().map_or(&[], |stop| &stop.suspects)
+    }
 }
 
 impl fmt::Display for Stop {
@@ -88,60 +128,3 @@ macro_rules! require {
 }
 
 pub(crate) use {fail, require};
-
-/// Where a cell stands in a grid. Several cells may share a place.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "docs/results.md describes each field")]
-pub struct Place {
-    pub title: String,
-    pub row: String,
-    pub column: String,
-}
-
-/// One entry of `results.json`. Paths are relative to the output folder.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "docs/results.md describes each field")]
-pub struct CellResult {
-    pub name: String,
-    pub axis: String,
-    pub verdict: Verdict,
-    pub reason: String,
-    pub wall_ms: u64,
-    pub journal: String,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub tools: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rerun: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub real_time: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub app_ms: Option<u64>,
-    #[serde(default)]
-    pub agreed_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agreed_wall_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure_kind: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replay: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shrunk_steps: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shrunk_replay: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub digest: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub megabits_per_second: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub round_trip_ms: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub grid: Option<Place>,
-    /// Become notes if the cell goes wrong.
-    #[serde(skip)]
-    pub(crate) hints: Vec<String>,
-    /// Ends the journal's last line.
-    #[serde(skip)]
-    pub(crate) closing: String,
-}

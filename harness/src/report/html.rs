@@ -1,6 +1,5 @@
 //! `report.html`: one file that holds the results, the evidence that is worth a look, and the page.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Results;
+use super::results::Results;
 use super::timeline::Timeline;
-use crate::journal::{Folder, JOURNAL_FILE, Verdict, excerpt};
+use crate::journal::{Folder, Verdict, excerpt, read_start, stored_events};
 
 /// Evidence is embedded, for the worst cells first, until there is this much. The rest is linked.
 const EVIDENCE_LIMIT: usize = 24 << 20;
@@ -25,18 +24,14 @@ fn data(id: &str, value: &impl Serialize) -> Result<String> {
 }
 
 fn evidence(folder: &Path) -> impl Serialize {
-    let read = |file: &str| {
-        let mut bytes = Vec::new();
-        let _ = std::fs::File::open(folder.join(file)).and_then(|file| file.take(FILE_LIMIT).read_to_end(&mut bytes));
-        bytes
-    };
+    let read = |file: &str| read_start(&folder.join(file), FILE_LIMIT);
     let text = |file| String::from_utf8_lossy(&read(file)).into_owned();
     let mut files = Folder::reopen(folder).files();
     files.retain(|file| folder.join(file).metadata().is_ok_and(|file| file.len() > 0));
     let images =
         files.iter().filter(|file| file.ends_with(".png")).map(|file| (file, BASE64_STANDARD.encode(read(file))));
     json!({
-        "timeline": Timeline::of(&text(JOURNAL_FILE)),
+        "timeline": Timeline::of(&stored_events(folder, 2 * FILE_LIMIT)),
         "story": text("story.txt"),
         "diff": excerpt(&text("states.diff"), 100_000),
         "images": Vec::from_iter(images),

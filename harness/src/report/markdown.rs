@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::Results;
 use super::grid::{self, Grid, LEGEND};
+use super::results::Results;
 use crate::journal::{Verdict, excerpt, one_line};
 
 /// GitHub refuses a job summary of over 1 MiB.

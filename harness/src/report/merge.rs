@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{FORMAT_VERSION, RESULTS_FILE, Results, Shard};
-use crate::journal::{CellResult, Folder, Verdict};
+use super::results::{FORMAT_VERSION, RESULTS_FILE, Results, Shard};
+use crate::journal::{CellResult, Folder};
 
 fn load(folder: &Path) -> Result<Results> {
     let file = folder.join(RESULTS_FILE);
@@ -22,7 +22,7 @@ fn load(folder: &Path) -> Result<Results> {
 /// Uploads often leave out dotted files, such as the folder's ledger, so this goes by what is there.
 fn copy_evidence(from: &Path, to: &Path) -> Result<()> {
     let Ok(entries) = std::fs::read_dir(from) else { return Ok(()) };
-    let folder = Folder::fresh(to)?;
+    let folder = Folder::of_cell(to)?;
     for entry in entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())) {
         let name = entry.file_name().to_string_lossy().into_owned();
         if !name.starts_with('.') {
@@ -72,9 +72,7 @@ pub(crate) fn merge(folders: &[PathBuf], out: &Path) -> Result<Results> {
     cells.extend(amiss.into_iter().zip(1..).map(|(reason, number)| CellResult {
         name: format!("merge-{number}"),
         axis: "merge".into(),
-        verdict: Verdict::Error,
-        reason,
-        ..CellResult::default()
+        ..CellResult::error(reason)
     }));
     Ok(Results::new(cells, leaks))
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::Results;
 use super::grid::{self, Grid, LEGEND};
+use super::results::Results;
 use crate::journal::{CellResult, Verdict, excerpt, one_line};
 use crate::tools::Tool;
 

@@ -1,10 +1,10 @@
-//! Turns a journal into the lanes, spans and marks that the report draws. Pure.
+//! Turns a journal's events into the lanes, spans and marks that the report draws. Pure.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::journal::{FAULT_BEGINS, FAULT_ENDS, excerpt};
+use crate::journal::{Event, Record, excerpt};
 
 /// More than a screen can tell apart. Past it, the least telling kinds of mark are left out.
 const MARK_LIMIT: usize = 1500;
@@ -12,7 +12,7 @@ const MARK_LIMIT: usize = 1500;
 /// From the most telling to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+enum MarkKind {
     Calm,
     Differ,
     Agree,
@@ -31,52 +31,43 @@ pub(super) struct Timeline {
     /// Lane, from, to, fault.
     spans: Vec<(usize, f64, f64, String)>,
     /// Lane, time, kind, text.
-    marks: Vec<(usize, f64, Kind, String)>,
+    marks: Vec<(usize, f64, MarkKind, String)>,
     left_out: usize,
 }
 
-fn kind_of(who: &str, text: &str) -> Kind {
-    let starts = |beginnings: &[&str]| beginnings.iter().any(|beginning| text.starts_with(beginning));
-    let is_event = |names: &[&str]| names.iter().any(|name| text.starts_with(&format!("{{\"event\":\"{name}")));
-    match () {
-        () if who == "chaos" && text == "calm" => Kind::Calm,
-        () if who == "chaos" && starts(&["states differ"]) => Kind::Differ,
-        () if who == "chaos" && starts(&["states agree"]) => Kind::Agree,
-        () if starts(&["step ", "effect: act", "< "]) => Kind::Action,
-        () if starts(&["effect: "]) => Kind::Effect,
-        () if starts(&["page error", "console.error", "refused "]) || is_event(&["error"]) => Kind::Error,
-        () if starts(&["#"]) || is_event(&["connected", "state", "open", "closed", "p2p_", "channel_open"]) => {
-            Kind::Connection
-        }
-        () => Kind::Other,
+fn kind_of(event: &Event) -> MarkKind {
+    match event {
+        Event::Calm => MarkKind::Calm,
+        Event::StatesDiffer { .. } => MarkKind::Differ,
+        Event::StatesAgree => MarkKind::Agree,
+        Event::Step { .. } | Event::Acted { .. } | Event::Order { .. } => MarkKind::Action,
+        Event::Effect { .. } | Event::Skipped { .. } => MarkKind::Effect,
+        Event::Problem { .. } => MarkKind::Error,
+        Event::Connection { .. } => MarkKind::Connection,
+        Event::Note { .. } | Event::FaultBegins { .. } | Event::FaultEnds { .. } => MarkKind::Other,
     }
 }
 
 impl Timeline {
-    pub fn of(journal: &str) -> Self {
+    pub fn of(records: &[Record]) -> Self {
         let (mut timeline, mut lanes, mut open) = (Self::default(), BTreeMap::new(), BTreeMap::new());
-        let entries = journal.lines().filter_map(|line| {
-            let (head, text) = line.split_once('\t')?;
-            let (time, who) = head.trim_start().split_once(' ')?;
-            Some((time.parse().ok().filter(|time: &f64| time.is_finite())?, who.trim_end(), text))
-        });
         let mut start = None;
-        for (time, who, text) in entries {
+        for Record { time, who, event } in records {
             // Cells that share a lab begin at whatever time it shows.
-            let time = ((time - *start.get_or_insert(time)).max(0.0) * 1e3).round() / 1e3;
+            let time = ((time - *start.get_or_insert(*time)).max(0.0) * 1e3).round() / 1e3;
             let lane = *lanes.entry(who).or_insert_with(|| {
                 timeline.lanes.push(who.into());
                 timeline.lanes.len() - 1
             });
             timeline.end = timeline.end.max(time);
-            if let Some(fault) = text.strip_prefix(FAULT_BEGINS) {
-                open.insert((lane, fault), time);
-            } else if let Some((fault, from)) =
-                text.strip_prefix(FAULT_ENDS).and_then(|fault| Some((fault, open.remove(&(lane, fault))?)))
-            {
-                timeline.spans.push((lane, from, time, excerpt(fault, 60)));
-            } else {
-                timeline.marks.push((lane, time, kind_of(who, text), excerpt(text, 240)));
+            match event {
+                Event::FaultBegins { fault } => _ = open.insert((lane, fault), time),
+                Event::FaultEnds { fault } => {
+                    timeline
+                        .spans
+                        .extend(open.remove(&(lane, fault)).map(|from| (lane, from, time, excerpt(fault, 60))));
+                }
+                _ => timeline.marks.push((lane, time, kind_of(event), excerpt(&event.to_string(), 240))),
             }
         }
         let end = timeline.end;
@@ -97,36 +88,45 @@ impl Timeline {
 mod tests {
     use super::*;
 
+    fn record(time: f64, who: &str, event: Event) -> Record {
+        Record { time, who: who.into(), event }
+    }
+
     #[test]
     fn faults_become_spans_and_the_rest_marks() {
-        let journal = "  1.000 A b   \tbegins: hidden\n  1.500 chaos \tstates differ: x\n  2.000 A b   \tends: hidden\n  2.000 A b   \tbegins: offline\n  4.000 chaos \tcalm\nPASS";
-        let Timeline { lanes, spans, marks, .. } = Timeline::of(journal);
+        let Timeline { lanes, spans, marks, .. } = Timeline::of(&[
+            record(1.0, "A b", Event::FaultBegins { fault: "hidden".into() }),
+            record(1.5, "chaos", Event::StatesDiffer { difference: "x".into() }),
+            record(2.0, "A b", Event::FaultEnds { fault: "hidden".into() }),
+            record(2.0, "A b", Event::FaultBegins { fault: "offline".into() }),
+            record(3.0, "A b", Event::Note { text: "ends: offline".into() }),
+            record(4.0, "chaos", Event::Calm),
+        ]);
         assert_eq!(lanes, ["A b", "chaos"]);
         assert_eq!(spans, [(0, 0.0, 1.0, "hidden".into()), (0, 1.0, 3.0, "offline".into())]);
-        assert_eq!(Vec::from_iter(marks.iter().map(|mark| mark.2)), [Kind::Differ, Kind::Calm]);
+        assert_eq!(
+            Vec::from_iter(marks.iter().map(|mark| mark.2)),
+            [MarkKind::Differ, MarkKind::Other, MarkKind::Calm]
+        );
     }
 
     #[test]
     fn a_flood_does_not_crowd_out_the_steps() {
-        let timeline = Timeline::of(&("0 A\tchatter\n".repeat(2 * MARK_LIMIT) + "1 chaos\tstep 1: A acts"));
-        assert_eq!((timeline.left_out, timeline.marks.last().unwrap().2), (MARK_LIMIT + 1, Kind::Action));
+        let mut records = vec![record(0.0, "A", Event::Note { text: "chatter".into() }); 2 * MARK_LIMIT];
+        records.push(record(1.0, "chaos", Event::Step { number: 1, text: "A acts".into() }));
+        let timeline = Timeline::of(&records);
+        assert_eq!((timeline.left_out, timeline.marks.last().unwrap().2), (MARK_LIMIT + 1, MarkKind::Action));
     }
 
     proptest::proptest! {
         #![proptest_config(crate::testing::seeded_cases(512))]
         #[test]
-        fn any_text_gives_marks_inside_the_drawing(journal in "((-?[0-9]{1,2}|NaN|inf) [AB é]?\t(begins: |ends: |#)?[xy]?\n|.){0,30}") {
-            let Timeline { end, lanes, spans, marks, .. } = Timeline::of(&journal);
+        fn any_events_give_marks_inside_the_drawing(drawn in proptest::collection::vec((-99.0..99.0, "[AB]", 0..3usize), 0..30)) {
+            let events = [Event::Calm, Event::FaultBegins { fault: "x".into() }, Event::FaultEnds { fault: "x".into() }];
+            let records = drawn.iter().map(|(time, who, kind)| record(*time, who, events[*kind].clone()));
+            let Timeline { end, lanes, spans, marks, .. } = Timeline::of(&Vec::from_iter(records));
             let points = marks.iter().map(|mark| (mark.0, mark.1)).chain(spans.iter().map(|span| (span.0, span.2)));
             assert!(points.into_iter().all(|(lane, time)| lane < lanes.len() && (0.0..=end).contains(&time)));
         }
-    }
-
-    #[test]
-    fn fuzz_a_journal() {
-        crate::testing::fuzz_text("  1.000 A \tbegins: x\n  1e2 chaos\tcalm\n  300.5 A \tends: x\nPASS", |text| {
-            let Timeline { end, lanes, marks, .. } = Timeline::of(text);
-            assert!(marks.iter().all(|mark| mark.0 < lanes.len() && mark.1 <= end));
-        });
     }
 }

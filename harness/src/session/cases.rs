@@ -1,50 +1,65 @@
-//! The session scenarios by name, as `crosswire matrix --suite session` runs them.
+//! The table of cases, as `crosswire matrix --suite session` runs them.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
-use super::Client::{self, Browser, Native};
-use super::*;
-use crate::lab::{Lab, Signal};
+use super::join_and_leave::{half_open_seat, host_leaves, late_join, mid_handshake_close, reconnect, teardown};
+use super::room::Client::{self, Browser, Native};
+use super::room::name_of;
+use super::scenarios::{crippled_ice, host_star, mdns, mesh, v2_floor};
+use crate::config::KnownFailure;
+use crate::journal::Verdict;
+use crate::lab::{Lab, Signal, define_cases};
 
-pub(crate) const NAMES: [&str; 15] = [
-    "mixed-mesh",
-    "browser-mesh",
-    "mesh-of-eight",
-    "star-host",
-    "star-spoke",
-    "crippled-ice",
-    "v2-floor",
-    "late-join",
-    "host-leaves",
-    "reconnect",
-    "half-open",
-    "mdns",
-    "mid-handshake-close",
-    "sigterm",
-    "sigkill",
-];
+define_cases! {
+    (lab: &Lab, seats: &mut Seating)
+    "mixed-mesh" => mesh(lab, &seats.between([Native, Native], [])),
+    "browser-mesh" => mesh(lab, &seats.between([], [Browser, Browser])),
+    "mesh-of-eight" => mesh(lab, &seats.between([Native, Browser, Native, Native], [Native, Native, Browser])),
+    "star-host" => host_star(lab, &seats.between([], [Native, Browser])),
+    "star-spoke" => host_star(lab, &seats.between([Native, Native], [])),
+    "crippled-ice" => crippled_ice(lab, &seats.between([Native, Native], [])),
+    "v2-floor" => v2_floor(lab, &seats.between([Native], [Native])),
+    "late-join" => late_join(lab, &[Native, Native, seats.at(3)]),
+    "host-leaves" => host_leaves(lab, &[Native, seats.at(1), Native]),
+    "reconnect" => reconnect(lab, &[Native, Native, seats.at(2)]),
+    "half-open" => half_open_seat(lab, &[seats.at(0), Native, Native]),
+    "mdns" => mdns(lab, &[seats.at(0), Browser, Browser], true),
+    "mid-handshake-close" => mid_handshake_close(lab, &seats.at(0)),
+    "sigterm" => teardown(lab, &seats.at(0), Signal::SIGTERM),
+    "sigkill" => teardown(lab, &seats.at(0), Signal::SIGKILL),
+}
 
-/// `subject` takes the seat that the case is about. The reference clients fill the others.
-pub(crate) async fn run(lab: &Lab, name: &str, subject: Client) -> Result<()> {
-    match name {
-        "mixed-mesh" => mesh(lab, &[Native, Native, subject]).await,
-        "browser-mesh" => mesh(lab, &[subject, Browser, Browser]).await,
-        "mesh-of-eight" => mesh(lab, &[Native, Browser, Native, Native, subject, Native, Native, Browser]).await,
-        "star-host" => host_star(lab, &[subject, Native, Browser]).await,
-        "star-spoke" => host_star(lab, &[Native, Native, subject]).await,
-        "crippled-ice" => crippled_ice(lab, &[Native, Native, subject]).await,
-        "v2-floor" => v2_floor(lab, &[Native, subject, Native]).await,
-        "late-join" => late_join(lab, &[Native, Native, subject]).await,
-        "host-leaves" => host_leaves(lab, &[Native, subject, Native]).await,
-        "reconnect" if matches!(subject, Client::Program(_)) => {
-            Err(crate::Verdict::Unsupported.because("reconnecting is not part of the contract's core"))
-        }
-        "reconnect" => reconnect(lab, &[Native, Native, subject]).await,
-        "half-open" => half_open_seat(lab, &[subject, Native, Native]).await,
-        "mdns" => mdns(lab, &[subject, Browser, Browser], true).await,
-        "mid-handshake-close" => mid_handshake_close(lab, &subject).await,
-        "sigterm" => teardown(lab, &subject, Signal::SIGTERM).await,
-        "sigkill" => teardown(lab, &subject, Signal::SIGKILL).await,
-        _ => bail!("there is no session case {name}"),
+/// Places the client under test, and remembers which member of the room it became.
+pub(super) struct Seating {
+    subject: Client,
+    member: usize,
+}
+
+impl Seating {
+    fn at(&mut self, member: usize) -> Client {
+        self.member = member;
+        self.subject.clone()
     }
+
+    fn between<const BEFORE: usize, const AFTER: usize>(
+        &mut self,
+        before: [Client; BEFORE],
+        after: [Client; AFTER],
+    ) -> Vec<Client> {
+        [&before[..], &[self.at(BEFORE)], &after].concat()
+    }
+}
+
+/// The named `subject` takes the seat that the case is about. The reference clients fill the others.
+pub(crate) async fn run(
+    lab: &Lab,
+    case: &str,
+    (name, subject): (&str, Client),
+    (cell, known): (&str, &[KnownFailure]),
+) -> Result<()> {
+    let is_beyond_the_contract = case == "reconnect" && matches!(subject, Client::Program(_));
+    ensure!(!is_beyond_the_contract, Verdict::Unsupported.because("reconnecting is not part of the contract's core"));
+    let mut seats = Seating { subject, member: 0 };
+    let outcome = play(case, lab, &mut seats).await;
+    lab.allow_for_known_failures(cell, &[(name, &name_of(seats.member))], known, outcome)
 }

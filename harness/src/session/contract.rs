@@ -10,7 +10,7 @@ pub(super) const LABELS: [&str; 2] = ["reliable", "unreliable"];
 
 /// Why a client exits.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Exit {
+pub(crate) enum Exit {
     Success = 0,
     Unmet = 1,
     Refused = 2,
@@ -29,7 +29,7 @@ pub(crate) enum Stack {
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(group = clap::ArgGroup::new("room").required(true))]
-pub(crate) struct Flags {
+pub(crate) struct PeerFlags {
     pub stack: Stack,
     /// The server's WebSocket URL, path included.
     #[arg(long, value_name = "URL")]
@@ -102,7 +102,7 @@ pub(crate) struct Flags {
     pub remote_control: bool,
 }
 
-impl Flags {
+impl PeerFlags {
     /// `reference-native` or `reference-browser`.
     pub(super) fn default_name(&self) -> &'static str {
         match self.stack {

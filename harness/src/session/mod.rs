@@ -5,8 +5,8 @@
 
 pub(crate) mod cases;
 mod client;
-mod comings_and_goings;
 mod contract;
+mod join_and_leave;
 mod oracle;
 pub(crate) mod peer;
 mod room;
@@ -15,9 +15,9 @@ mod server;
 mod socket;
 mod transcript;
 
-pub use self::comings_and_goings::{half_open_seat, host_leaves, late_join, mid_handshake_close, reconnect, teardown};
-pub(crate) use self::contract::Flags;
+pub(crate) use self::contract::PeerFlags;
 pub use self::contract::{Event, Plan, PlannedPeer};
+pub use self::join_and_leave::{half_open_seat, host_leaves, late_join, mid_handshake_close, reconnect, teardown};
 pub use self::room::{Client, Member, Room, Topology};
 pub use self::scenarios::{crippled_ice, host_star, mdns, mesh, v2_floor};
 pub use self::transcript::Transcript;

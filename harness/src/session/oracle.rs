@@ -7,14 +7,17 @@ use serde_json::{Value, json};
 
 use super::contract::{Event, LABELS, Plan, greeting};
 use super::transcript::{Transcript, pick};
-use crate::journal::{fail, require};
+use crate::journal::{Blame, Verdict, fail, require};
 
 /// Compares as multisets, since members and channels interleave freely.
 fn same<T: Debug + Ord>(who: &Transcript, what: &str, mut seen: Vec<T>, mut expected: Vec<T>) -> Result<()> {
     seen.sort();
     expected.sort();
-    require!(seen == expected, "{}'s {what}: expected {expected:?}, saw {seen:?}", who.name);
-    Ok(())
+    let broken = || Verdict::Fail.because(format!("{}'s {what}: expected {expected:?}, saw {seen:?}", who.name));
+    // What a member got may be wrong through another's fault.
+    let is_its_own = ["errors", "offers and answers", "sent messages", "relayed payloads sent"].contains(&what);
+    let suspects = if is_its_own { &[(who.name.as_str(), "keeps-contract")][..] } else { &[] };
+    if seen == expected { Ok(()) } else { Err(broken().blame(suspects)) }
 }
 
 fn ids<'a>(members: &[&'a Transcript]) -> Vec<&'a str> {
@@ -224,7 +227,6 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::Verdict;
 
     /// All that `a` says in a sound mesh with `b`.
     const MESH: &str = r#""connected"

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::client::{Client, Input, Output};
-use super::contract::{Event, Exit, Flags, Stack};
+use super::client::{Input, Output, SignalingClient};
+use super::contract::{Event, Exit, PeerFlags, Stack};
 use super::socket::{Report, Socket};
-use crate::browser::{Browser, Launch, ScriptPage, as_program};
-use crate::engine::{self, Engine};
+use crate::browser::{Browser, BrowserOptions, ScriptPage, as_program};
+use crate::engine::{self, RunningEngine};
 use crate::lab::Lab;
 use crate::lab::emit;
 
@@ -22,22 +22,23 @@ const LINGER: Duration = Duration::from_millis(250);
 const RELEASE_POLL: Duration = Duration::from_millis(5);
 
 /// Returns the exit code.
-pub(crate) async fn run(flags: Flags) -> i32 {
+pub(crate) async fn run(flags: PeerFlags) -> i32 {
     let (started, watchdog) = (Instant::now(), Duration::from_secs(u64::from(flags.max_runtime_secs) + 1));
-    let exit = match as_program(watchdog, async |lab, slot| Peer::start(lab, flags, started, slot).await).await {
-        Err(signalled) => return signalled,
-        Ok(Ok(exit)) => exit,
-        Ok(Err(error)) => {
-            emit(&Event::Error { message: format!("{error:#}") }).map_or(Exit::Disconnected, |()| Exit::Local)
-        }
-    };
+    let exit =
+        match as_program(watchdog, async |lab, slot| ReferenceClient::start(lab, flags, started, slot).await).await {
+            Err(signalled) => return signalled,
+            Ok(Ok(exit)) => exit,
+            Ok(Err(error)) => {
+                emit(&Event::Error { message: format!("{error:#}") }).map_or(Exit::Disconnected, |()| Exit::Local)
+            }
+        };
     emit(&Event::Exiting { code: exit as i32 }).map_or(Exit::Disconnected, |()| exit) as i32
 }
 
-struct Peer {
-    flags: Flags,
-    client: Client,
-    engine: Engine,
+struct ReferenceClient {
+    flags: PeerFlags,
+    client: SignalingClient,
+    engine: RunningEngine,
     socket: Socket,
     reports: UnboundedReceiver<Value>,
     /// The socket whose reports count, and whether it ever opened.
@@ -46,8 +47,8 @@ struct Peer {
     frozen: bool,
 }
 
-impl Peer {
-    async fn start(lab: &Lab, flags: Flags, started: Instant, slot: &mut Option<Browser>) -> Result<Exit> {
+impl ReferenceClient {
+    async fn start(lab: &Lab, flags: PeerFlags, started: Instant, slot: &mut Option<Browser>) -> Result<Exit> {
         let address = local_address(&flags.server_url);
         let (engine, socket, reports) = match flags.stack {
             Stack::Native => {
@@ -56,8 +57,11 @@ impl Peer {
                 (engine::webrtc_rs::start(), Socket::Native { reports, open: None }, received)
             }
             Stack::Browser => {
-                let launch =
-                    Launch { mdns: flags.mdns_obfuscation, loopback: address.is_loopback(), ..Launch::default() };
+                let launch = BrowserOptions {
+                    mdns: flags.mdns_obfuscation,
+                    loopback: address.is_loopback(),
+                    ..BrowserOptions::default()
+                };
                 let ScriptPage { browser, page, reports, .. } = ScriptPage::start(lab, "peer", launch).await?;
                 *slot = Some(browser);
                 let (engine, reports) = engine::chromium::start(&page, reports).await?;
@@ -65,7 +69,7 @@ impl Peer {
                 (engine, Socket::Page(page), reports)
             }
         };
-        let client = Client::new(flags.clone(), address);
+        let client = SignalingClient::new(flags.clone(), address);
         let mut peer =
             Self { flags, client, engine, socket, reports, current: (0, false), release_at: None, frozen: false };
         let exit = peer.drive(started).await?;

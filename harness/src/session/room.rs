@@ -10,9 +10,10 @@ use anyhow::{Context, Result};
 use super::contract::Event;
 use super::server::{STAR_GAME, Server};
 use super::transcript::Transcript;
-use crate::journal::{Verdict, fail};
-use crate::lab::proxy::Route;
-use crate::lab::{Host, Lab, Link, Process, Troupe, own_command};
+use crate::journal::{Blame, Verdict, fail};
+use crate::lab::{Lab, Link, Process, ProcessGroup, own_command};
+use crate::net::Host;
+use crate::net::Route;
 use crate::tools::Tool;
 
 /// The longest wait for any one event. Each is normally over in well under a second.
@@ -47,7 +48,7 @@ pub struct Member {
     link: Option<Link>,
     /// Until it starts.
     command: Option<Command>,
-    /// In the troupe, once it has started.
+    /// In the group, once it has started.
     number: Option<usize>,
     may_exit: bool,
 }
@@ -59,7 +60,7 @@ pub struct Room {
     topology: Topology,
     size: usize,
     members: Vec<Member>,
-    troupe: Troupe<Event>,
+    group: ProcessGroup<Event>,
 }
 
 impl Room {
@@ -71,22 +72,28 @@ impl Room {
             topology,
             size,
             members: Vec::new(),
-            troupe: Troupe::new(lab, "docs/peer-contract.md"),
+            group: ProcessGroup::new(lab, "docs/peer-contract.md"),
         })
     }
 
     /// Prepares a member on a host of its own, with these contract flags besides the room's.
     pub async fn add(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
-        self.add_at(client, flags, self.lab.host().await?, SocketAddr::new(self.lab.address(), self.server.port), None)
-            .await
+        self.add_at(
+            client,
+            flags,
+            self.lab.network().add_host().await?,
+            SocketAddr::new(self.lab.network().address(), self.server.port),
+            None,
+        )
+        .await
     }
 
     /// Like [`Room::add`], with a [`Link`] between the member and the server.
     pub async fn add_linked(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
         let route = Route { service: "server".into(), port: self.server.port, ..Route::default() };
-        let link = Link::new(&self.lab, &name_of(self.members.len()), 0, &[route], Default::default());
+        let link = Link::new(self.lab.network(), &name_of(self.members.len()), 0, &[route], Default::default());
         // On the member's own host, so that a reset reaches it even when it is offline.
-        let host = self.lab.host().await?;
+        let host = self.lab.network().add_host().await?;
         let address = link.forward(host.listen(SocketAddr::new(host.address(), 0))?, self.server.port)?;
         self.add_at(client, flags, host, address, Some(link)).await
     }
@@ -151,7 +158,7 @@ impl Room {
         let member = &mut self.members[index];
         let mut command = member.command.take().context("the member has already started")?;
         command.args(if index == 0 { vec!["--create-room"] } else { vec!["--join-code", code] });
-        member.number = Some(self.troupe.add(self.lab.process(&member.said.name, command).on(&member.host))?);
+        member.number = Some(self.group.add(self.lab.process(&member.said.name, command).on(&member.host))?);
         Ok(())
     }
 
@@ -161,7 +168,7 @@ impl Room {
 
     /// The client's own process. A browser that it starts is in another group.
     pub fn process(&self, member: usize) -> Result<&Process> {
-        Ok(self.troupe.process(self.number(member)?))
+        Ok(self.group.process(self.number(member)?))
     }
 
     /// Has these members connect. Member 0 creates the room, so it must be the first of all.
@@ -183,7 +190,7 @@ impl Room {
 
     /// Gives an order to a reference client.
     pub async fn tell(&mut self, member: usize, order: &str) -> Result<()> {
-        self.troupe.tell(self.number(member)?, order).await;
+        self.group.tell(self.number(member)?, order).await;
         Ok(())
     }
 
@@ -219,24 +226,26 @@ impl Room {
     pub async fn listen(&mut self, limit: Duration, done: impl Fn(&[Member]) -> bool) -> Result<bool> {
         let members = &mut self.members;
         let is_lost = |member: &Member| member.said.exit.is_some() && !member.may_exit;
-        let catch_up = |troupe: &Troupe<Event>| {
+        let catch_up = |group: &ProcessGroup<Event>| {
             for (number, said) in members.iter_mut().filter_map(|member| Some((member.number?, &mut member.said))) {
-                said.events.extend_from_slice(&troupe.events(number)[said.events.len()..]);
-                said.exit = troupe.exit(number);
+                said.events.extend_from_slice(&group.events(number)[said.events.len()..]);
+                said.exit = group.exit(number);
             }
             members.iter().any(is_lost) || done(members)
         };
-        let is_done = self.troupe.listen(limit, catch_up).await?;
+        let is_done = self.group.listen(limit, catch_up).await?;
         let Some(index) = self.members.iter().position(is_lost) else { return Ok(is_done) };
-        let (member, obituary) = (&self.members[index], self.obituary(index));
+        let (member, exit) = (&self.members[index], self.describe_exit(index));
         // Our own client's local failure, such as a browser that won't start, proves nothing.
         let is_ours = !matches!(member.client, Client::Program(_))
             && !matches!(member.said.exit.and_then(|status| status.code()), Some(0..=3));
-        Err(if is_ours { Verdict::Error } else { Verdict::Fail }.because(obituary))
+        Err(if is_ours { Verdict::Error } else { Verdict::Fail }
+            .because(exit)
+            .blame(&[(&member.said.name, "no-crash")]))
     }
 
-    pub(super) fn obituary(&self, member: usize) -> String {
-        self.members[member].number.map(|number| self.troupe.obituary(number)).unwrap_or_default()
+    pub(super) fn describe_exit(&self, member: usize) -> String {
+        self.members[member].number.map(|number| self.group.describe_exit(number)).unwrap_or_default()
     }
 
     /// Waits until every member that is still there has met its success criteria.
@@ -277,7 +286,7 @@ impl Room {
     pub async fn set_offline(&self, member: usize, offline: bool) -> Result<()> {
         let member = &self.members[member];
         member.link()?.refuse(offline);
-        self.lab.isolate(&member.host, offline).await
+        self.lab.network().isolate(&member.host, offline).await
     }
 }
 

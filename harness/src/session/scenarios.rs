@@ -122,7 +122,7 @@ pub async fn mdns(lab: &Lab, clients: &[Client], resolve: bool) -> Result<()> {
         gather(lab, Topology::Mesh, clients, |index| if hides(index) { vec!["--mdns-obfuscation"] } else { vec![] })
             .await?;
     for member in room.members().iter().filter(|_| !resolve) {
-        lab.block_multicast(member.host()).await?;
+        lab.network().block_multicast(member.host()).await?;
     }
     check_session(&play(&mut room).await?, Topology::Mesh)?;
 

@@ -17,6 +17,7 @@ pub(super) struct Server {
 impl Server {
     /// Returns at once, so that members can start meanwhile.
     pub fn spawn(lab: &Lab) -> Result<Self> {
+        lab.require_namespaces("Signal Fish, which listens on every interface,")?;
         let config = json!({
             "security": { "enforce_app_id_allowlist": false, "require_metrics_auth": false, "cors_origins": "*", "max_connections_per_ip": 1000 },
             // With the default list it hands out a public STUN server, even with TURN off.
@@ -25,7 +26,7 @@ impl Server {
             "rate_limit": { "max_signals": 100_000 },
             "server": { "drain_grace_secs": 0 },
         });
-        let port = lab.free_port()?;
+        let port = lab.network().free_port()?;
         let mut command = lab.tool(Tool::SignalFish)?.command();
         for (inherited, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SIGNAL_FISH"))
         {

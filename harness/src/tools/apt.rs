@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{progress, run};
+use super::program::run;
+use super::progress;
 
 /// Unpacks into `root` what `wanted` needs and the machine lacks. Returns the library folders.
 ///

@@ -9,8 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{cache_root, progress};
+use super::entry::cache_root;
+use super::progress;
 use crate::journal::{file_name, write_atomically};
 
 #[derive(Deserialize)]
@@ -84,6 +86,7 @@ fn check_hash(url: &str, hash: &str, pinned: Option<&str>, recorded: Option<&str
 fn download(url: &str, into: &mut impl Write) -> Result<String> {
     progress::say(&format!("downloading {url}"));
     let config = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .timeout_connect(Some(Duration::from_secs(10)))
         .timeout_resolve(Some(Duration::from_secs(10)))
         .timeout_recv_response(Some(Duration::from_secs(60)))

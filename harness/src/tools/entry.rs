@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Program, progress};
-use crate::journal::RUN;
+use super::program::Program;
+use super::progress;
+use crate::journal::RUN_ID;
 
 const MANIFEST: &str = "manifest.json";
 
@@ -33,6 +34,13 @@ impl Stamp {
     fn of(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         Some(Self(file.len(), file.mtime(), file.mode() & 0o500))
+    }
+}
+
+pub(super) fn cache_root() -> Result<PathBuf> {
+    match std::env::var_os("CROSSWIRE_CACHE").filter(|value| !value.is_empty()) {
+        Some(root) => Ok(std::path::absolute(Path::new(&root))?),
+        None => Ok(dirs::cache_dir().context("there is no home folder; set CROSSWIRE_CACHE")?.join("crosswire")),
     }
 }
 
@@ -65,7 +73,7 @@ impl Entry {
         }
 
         // Without this memory, each cell of a run would sit through the same failing download.
-        let run = std::env::var("NEXTEST_RUN_ID").unwrap_or_else(|_| RUN.clone());
+        let run = std::env::var("NEXTEST_RUN_ID").unwrap_or_else(|_| RUN_ID.clone());
         let failure = fs::read_to_string(self.path(".failed")).unwrap_or_default();
         if let Some((failed_run, message)) = failure.split_once('\n')
             && run == failed_run

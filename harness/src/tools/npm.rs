@@ -6,12 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Tool, prepend_paths, progress, run};
+use super::program::{Program, prepend_paths, run};
+use super::progress;
 
 /// Runs `npm ci` and any `build` script in `folder`, unless that was done for this lockfile.
-///
-/// Call it before a cell: a lab has no network. Processes may call it at the same time.
-pub fn npm_install(folder: &Path) -> Result<()> {
+pub(super) fn install(folder: &Path, node: impl FnOnce() -> Result<Program>) -> Result<()> {
     let lockfile = folder.join("package-lock.json");
     let lock = File::open(&lockfile).with_context(|| format!("can't read {}", lockfile.display()))?;
     lock.lock()?;
@@ -20,7 +19,7 @@ pub fn npm_install(folder: &Path) -> Result<()> {
         return Ok(());
     }
     progress::say(&format!("installing the npm packages of {}", folder.display()));
-    let node = [Tool::Node.provide()?.path.with_file_name("")];
+    let node = [node()?.path.with_file_name("")];
     for arguments in [&["ci", "--no-audit", "--no-fund", "--ignore-scripts"][..], &["run", "--if-present", "build"]] {
         let mut npm = Command::new("npm");
         prepend_paths(&mut npm, "PATH", &node);

@@ -1,18 +1,74 @@
 //! Where each tool is looked for, in order.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::download::WrongHash;
-use super::{PINS, Program, Tool, apt, progress};
+use super::entry::{Entry, cache_root};
+use super::pins::PINS;
+use super::program::Program;
+use super::tool::Tool;
+use super::{apt, npm, progress};
+use crate::journal::write_atomically;
 
 const DEBIAN_SHELL: &str = "usr/lib/chromium/chromium-headless-shell";
 
+impl Tool {
+    /// The user's own build, the machine's where any will do, or an intact copy in the cache.
+    /// It only reads, so it works inside a lab.
+    pub(crate) fn find(self) -> Result<Option<Program>> {
+        let entry = self.entry()?;
+        Ok(self.own_build()?.or_else(|| on_this_machine(self)).or_else(|| entry.read()))
+    }
+
+    /// The program, fetched into the cache first if need be. Needs no root.
+    pub(crate) fn provide(self) -> Result<Program> {
+        match self.find()? {
+            Some(program) => Ok(program),
+            None => self.entry()?.fill(|folder| install(self, folder)),
+        }
+    }
+
+    /// A path that runs the program with nothing else set: its own, or that of a script beside its entry in the cache.
+    pub(crate) fn provide_for_a_shell(self) -> Result<PathBuf> {
+        let program = self.provide()?;
+        let command = program.command();
+        let setting = |(name, value): (&OsStr, Option<&OsStr>)| {
+            format!("{}={}", name.display(), value.unwrap_or_default().display())
+        };
+        let words = Vec::from_iter(command.get_envs().map(setting).chain([program.path.display().to_string()]));
+        if words.len() == 1 {
+            return Ok(program.path);
+        }
+        let script = format!("#!/bin/sh\nexec env {} \"$@\"\n", shlex::try_join(words.iter().map(String::as_str))?);
+        let path = cache_root()?.join(self.name());
+        if std::fs::read_to_string(&path).ok().as_ref() != Some(&script) {
+            write_atomically(&path, script.as_bytes())?;
+            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755))?;
+        }
+        Ok(path)
+    }
+
+    fn entry(self) -> Result<Entry> {
+        let version = self.pinned_version().unwrap_or("system");
+        Ok(Entry::new(&cache_root()?, &format!("{}-{version}", self.name().trim_start_matches('@').replace('/', "-"))))
+    }
+}
+
+/// Runs `npm ci` and any `build` script in `folder`, unless that was done for this lockfile.
+///
+/// Call it before a cell: a lab has no network. Processes may call it at the same time.
+pub fn npm_install(folder: &Path) -> Result<()> {
+    npm::install(folder, || Tool::Node.provide())
+}
+
 /// The machine's own copy, for the tools whose exact version does not decide a verdict.
-pub(super) fn on_this_machine(tool: Tool) -> Option<Program> {
+fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
         Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary => None,
@@ -31,7 +87,7 @@ pub(super) fn on_this_machine(tool: Tool) -> Option<Program> {
 }
 
 /// Installs `tool` into the empty `folder`.
-pub(super) fn install(tool: Tool, folder: &Path) -> Result<Program> {
+fn install(tool: Tool, folder: &Path) -> Result<Program> {
     let name = tool.name();
     match tool {
         Tool::Chromium => chromium(folder),
@@ -75,7 +131,10 @@ fn chromium(folder: &Path) -> Result<Program> {
         passed_over("the distribution's packages", error);
         let names =
             ["chrome-headless-shell", "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
-        let path = names.iter().find_map(|name| which::which(name).ok()).context("none of its usual names is there")?;
+        let path = names
+            .into_iter()
+            .find_map(outside_any_snap)
+            .context("none of its usual names is there, except as a snap")?;
         Program::probe(path, Vec::new()).map(from("PATH"))
     });
     let program = program.map_err(|error| {
@@ -107,14 +166,24 @@ fn moq_library(folder: &Path) -> Result<Program> {
         ("library.js", include_str!("moq-library/library.js")),
     ];
     files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
-    super::npm_install(folder)?;
+    npm_install(folder)?;
     std::fs::remove_dir_all(folder.join("node_modules"))?;
     let version = Tool::MoqLibrary.pinned_version().unwrap_or_default().into();
     Ok(Program { path: folder.join("bundle.js"), version, ..Program::default() })
 }
 
+/// A snap can't start in a lab, nor read a profile there. Ubuntu's packages of browsers are scripts that run one.
+fn outside_any_snap(name: &str) -> Option<PathBuf> {
+    let is_snap = |path: &PathBuf| {
+        let start = crate::journal::read_start(path, 8192);
+        path.canonicalize().is_ok_and(|real| real.ends_with("snap") || real.starts_with("/snap"))
+            || start.starts_with(b"#!") && String::from_utf8_lossy(&start).contains("/snap/")
+    };
+    which::which_all(name).ok()?.find(|path| !is_snap(path))
+}
+
 fn on_path(name: &str, earlier: anyhow::Error) -> Result<Program> {
-    Program::probe(which::which(name).map_err(|_| earlier)?, Vec::new())
+    Program::probe(outside_any_snap(name).ok_or(earlier)?, Vec::new())
 }
 
 fn from_apt(package: &str, places: &[&str], folder: &Path) -> Result<Program> {

@@ -1,43 +1,81 @@
 //! Rules of the code base that a compiler does not keep.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
 use crate::workspace;
 
 /// A module may import from later rows only, and from its own row if that is not the suites'.
-const LAYERS: [&[&str]; 6] = [
-    &["cli", "report", "cell"],
-    &["session", "channels", "audio", "chaos"],
-    &["engine"],
+const LAYERS: [&[&str]; 10] = [
+    &["lib", "main", "reentry"],
+    &["cli", "report"],
+    SUITES,
+    &["engine", "stack"],
     &["browser"],
     &["lab"],
+    &["net", "clock"],
+    &["sandbox"],
     &["tools", "config", "journal"],
+    &["random", "testing"],
 ];
+const SUITES: &[&str] = &["session", "channels", "audio", "chaos"];
+
+/// The text of each file of the crate, by the path of its module.
+fn modules() -> BTreeMap<PathBuf, String> {
+    let source = workspace().join("harness/src");
+    let files = walkdir::WalkDir::new(&source).into_iter().flatten().map(walkdir::DirEntry::into_path);
+    let named = files.filter(|file| file.extension() == Some("rs".as_ref())).map(|file| {
+        let module = file.strip_prefix(&source).unwrap().with_extension("");
+        let module = if module.ends_with("mod") { module.parent().unwrap().into() } else { module };
+        (module, std::fs::read_to_string(file).unwrap())
+    });
+    named.collect()
+}
+
+/// The modules that the code of `own` names. A module counts as naming its children.
+fn imports<'a>(own: &Path, modules: &'a BTreeMap<PathBuf, String>) -> BTreeSet<&'a PathBuf> {
+    let code = modules[own].split("#[cfg(test)]\nmod tests").next().unwrap().lines();
+    let code = Vec::from_iter(code.filter(|line| !line.trim_start().starts_with("//"))).join(" ");
+    let mut named = Vec::from_iter(modules.keys().filter(|other| other.parent() == Some(own)).cloned());
+    for (start, base) in [("crate::", Path::new("")), ("super::", own.parent().unwrap())] {
+        for rest in code.split(start).skip(1) {
+            let (path, rest) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).unwrap());
+            let group = rest.strip_prefix('{').map_or("", |group| group.split('}').next().unwrap());
+            named.extend(group.split(',').map(|name| base.join(format!("{path}{}", name.trim()).replace("::", "/"))));
+        }
+    }
+    let defining = named.iter().filter_map(|path| path.ancestors().find_map(|module| modules.get_key_value(module)));
+    defining.map(|(module, _)| module).filter(|module| *module != own && !module.ends_with("tests")).collect()
+}
 
 #[test]
 fn imports_point_down() {
-    let (source, mut imports) = (workspace().join("harness/src"), 0);
-    let layer_of = |module: &str| LAYERS.iter().position(|layer| layer.contains(&module));
-    for file in walkdir::WalkDir::new(&source)
-        .into_iter()
-        .flatten()
-        .filter(|file| file.path().extension() == Some("rs".as_ref()))
-    {
-        let own =
-            file.path().strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-        let Some(layer) = layer_of(own) else {
-            assert!(["lib", "main", "testing"].contains(&own), "{own} is in no layer");
-            continue;
-        };
-        let text = std::fs::read_to_string(file.path()).unwrap();
-        assert!(text.lines().count() <= 600 && text.starts_with("//!"), "{file:?} is too long, or has no module doc");
-        for other in text.split("crate::").skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric()).next())
-        {
-            let is_allowed =
-                layer_of(other).is_none_or(|theirs| theirs > layer || other == own || theirs == layer && layer != 1);
-            assert!(is_allowed, "{} imports {other}", file.path().display());
-            imports += 1;
+    let (modules, mut count) = (modules(), 0);
+    let room = |module: &Path| module.iter().next().unwrap().to_str().unwrap().to_owned();
+    let layer =
+        |module: &Path| LAYERS.iter().position(|layer| layer.contains(&&*room(module))).expect("it has a layer");
+    for (own, text) in &modules {
+        assert!(text.lines().count() <= 600 && text.starts_with("//!"), "{own:?} is too long, or has no module doc");
+        for other in imports(own, &modules).into_iter().filter(|other| room(other) != room(own)) {
+            let is_allowed = layer(other) > layer(own) || layer(other) == layer(own) && LAYERS[layer(own)] != SUITES;
+            assert!(is_allowed, "{own:?} imports {other:?}");
+            count += 1;
         }
     }
-    assert!(imports > 100);
+    assert!(count > 100);
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let modules = modules();
+    let mut left = BTreeMap::from_iter(modules.keys().map(|own| (own, imports(own, &modules))));
+    // A file is on no circle if it imports none of those that are left, or none of them imports it.
+    while let Some(free) = left.keys().copied().find(|own| {
+        left[own].iter().all(|other| !left.contains_key(other)) || left.values().all(|others| !others.contains(own))
+    }) {
+        left.remove(free);
+    }
+    assert!(left.is_empty(), "{:?}", left.keys());
 }
 
 #[test]
@@ -55,15 +93,19 @@ fn the_pins_name_the_locked_versions() {
     }
 }
 
-/// rstest wants its values as literals, so the lists stand again in the cells.
 #[test]
 #[cfg(all(feature = "webrtc", feature = "moq"))]
-fn every_case_has_its_cells() {
-    for (suite, cases) in [("audio", &crosswire::audio::CASES[..]), ("channels", &crosswire::channels::CASES)] {
-        for axis in ["native", "browser"] {
-            let cells =
-                std::fs::read_to_string(workspace().join(format!("cells-{axis}/tests/cells/{suite}.rs"))).unwrap();
-            assert_eq!(cases.iter().find(|case| !cells.contains(&format!("{case:?}"))), None, "on the {axis} axis");
-        }
+fn the_docs_describe_every_case() {
+    let refusal = crate::Place::new().run("matrix --suite session --case none").said;
+    let session = Vec::from_iter(refusal.trim_end().rsplit("choose from ").next().unwrap().split(", "));
+    let suites =
+        [("audio", &crosswire::audio::CASES[..]), ("matrix", &crosswire::channels::CASES), ("sessions", &session)];
+    for (page, cases) in suites {
+        let text = std::fs::read_to_string(workspace().join(format!("docs/{page}.md"))).unwrap();
+        assert_eq!(
+            Vec::from_iter(cases.iter().filter(|case| !text.contains(&format!("`{case}`")))),
+            [&""; 0],
+            "{page}.md"
+        );
     }
 }

@@ -147,7 +147,7 @@ fn the_report_filters_five_thousand_cells_and_obeys_the_keyboard() {
 #[test]
 fn a_test_that_fails_outside_any_cell_shows_in_the_results() {
     let place = Place::new();
-    place.run("matrix --engines str0m --case hello --out out").expect(0, &[]);
-    place.run("finish out --tests-failed").expect(1, &["1 pass, 1 fail"]);
+    place.write("tests.sh", "exit 100");
+    place.run("run-tests out -- sh tests.sh").expect(1, &["1 cell: 1 fail"]);
     place.run("report out").expect(1, &["outside any cell"]);
 }

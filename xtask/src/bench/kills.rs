@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
-use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
 
 use super::{Rig, cells_in, own_xtask};
-use crate::keeper::{lineage, list};
+use crate::process_tree::{ProcessTree, end_all_below};
 use crate::shell::{self, Build};
 
 const RUNS: u64 = 200;
@@ -26,11 +25,8 @@ const VICTIMS: [(&str, &str); 6] = [
 
 /// The id and command line of each live process below this one.
 pub(super) fn descendants() -> Vec<(i32, String)> {
-    let system = list(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
-    let below = system.processes().values().filter(|process| {
-        process.status() != ProcessStatus::Zombie
-            && lineage(&system, process).skip(1).any(|relative| relative.pid().as_u32() == std::process::id())
-    });
+    let tree = ProcessTree::list_with_commands();
+    let below = tree.below(std::process::id());
     let mut found: Vec<_> = below
         .map(|process| (process.pid().as_u32() as i32, process.cmd().join(" ".as_ref()).to_string_lossy().into_owned()))
         .collect();
@@ -42,7 +38,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
     // Orphans become our children, so none can hide from the count.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
-    let debug = Build::debug()?;
+    let debug = Build::debug(&shell::PACKAGES)?;
     let (temporary, out) = (tempfile::tempdir()?, rig.folder.join("kills"));
     let temporary = temporary.path();
     let (mut faults, mut hits) = (Vec::new(), 0);
@@ -92,7 +88,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
             std::thread::sleep(Duration::from_millis(20));
         }
         faults.extend(descendants().first().map(|left| format!("{what} left {left:?}")));
-        crate::keeper::end_all_kept_by(std::process::id());
+        end_all_below(std::process::id());
         shell::capture(debug.crosswire().arg("audit").env("TMPDIR", temporary))?;
         if shell::capture(debug.crosswire().arg("audit").env("TMPDIR", temporary))?.0 != 0 {
             faults.push(format!("{what}: the second audit still found something"));

@@ -8,15 +8,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Frame, MAX_AGE, Media, News, Reporter};
-use crate::audio::contract::Flags;
+use super::media::{Frame, MAX_AGE, Media, MediaEvent, MediaReporter};
+use crate::audio::contract::AudioFlags;
 use crate::audio::wav::Pcm;
-use crate::browser::{self, Launch, Page, ScriptPage};
+use crate::browser::{self, BrowserOptions, Page, ScriptPage};
 use crate::lab::Lab;
 use crate::tools::Tool;
 
-pub(super) struct Browser {
-    flags: Flags,
+pub(super) struct BrowserMedia {
+    flags: AudioFlags,
     page: Page,
     site: String,
     script: String,
@@ -25,15 +25,16 @@ pub(super) struct Browser {
     has_connected: bool,
 }
 
-impl Browser {
+impl BrowserMedia {
     pub async fn start(
         lab: &Lab,
         slot: &mut Option<browser::Browser>,
-        flags: &Flags,
-        report: Reporter,
+        flags: &AudioFlags,
+        report: MediaReporter,
     ) -> Result<Self> {
         let script = std::fs::read_to_string(lab.tool(Tool::MoqLibrary)?.path)? + include_str!("page.js");
-        let ScriptPage { browser, page, mut reports, site } = ScriptPage::start(lab, "peer", Launch::default()).await?;
+        let ScriptPage { browser, page, mut reports, site } =
+            ScriptPage::start(lab, "peer", BrowserOptions::default()).await?;
         *slot = Some(browser);
         let network_error = Arc::<Mutex<String>>::default();
         let last_error = network_error.clone();
@@ -47,8 +48,11 @@ impl Browser {
                         "The relay chose none of the versions that were offered".into();
                 }
                 // The library tells of a GOAWAY in no other way.
-                let news =
-                    if line.contains("received goaway") { Some(News::Goaway) } else { News::deserialize(&said).ok() };
+                let news = if line.contains("received goaway") {
+                    Some(MediaEvent::Goaway)
+                } else {
+                    MediaEvent::deserialize(&said).ok()
+                };
                 match news {
                     Some(news) => _ = report.send(news),
                     None => eprintln!("{line}"),
@@ -70,13 +74,13 @@ impl Browser {
     }
 }
 
-impl Media for Browser {
+impl Media for BrowserMedia {
     async fn connect(&mut self) -> Result<(String, String)> {
         // As a user does it: the old page goes without a word.
         if std::mem::replace(&mut self.has_connected, true) {
             self.load().await?;
         }
-        let Flags { url, fingerprint, broadcast, track, moq_version, .. } = &self.flags;
+        let AudioFlags { url, fingerprint, broadcast, track, moq_version, .. } = &self.flags;
         let protocol = moq_version.map(|version| version.alpn());
         let settings = json!({ "url": url.as_str(), "fingerprint": fingerprint, "broadcast": broadcast, "track": track, "protocol": protocol, "maxAge": MAX_AGE.as_millis() });
         let connected = self.call("connect", settings).await;

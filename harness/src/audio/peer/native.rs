@@ -6,18 +6,19 @@ use moq_net::{Timestamp, broadcast, group, origin, track};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::{Frame, MAX_AGE, Media, News, Reporter, opus};
-use crate::audio::contract::{Flags, Role};
+use super::media::{Frame, MAX_AGE, Media, MediaEvent, MediaReporter};
+use super::opus;
+use crate::audio::contract::{AudioFlags, Role};
 use crate::audio::wav::Pcm;
 
-pub(super) struct Native {
-    flags: Flags,
-    report: Reporter,
-    session: Option<Session>,
+pub(super) struct NativeMedia {
+    flags: AudioFlags,
+    report: MediaReporter,
+    session: Option<MoqSession>,
 }
 
 /// Dropping it ends everything that belongs to one connection.
-struct Session {
+struct MoqSession {
     origin: origin::Producer,
     _connection: moq_tokio::Connection,
     tasks: JoinSet<()>,
@@ -25,18 +26,18 @@ struct Session {
     group: Option<group::Producer>,
 }
 
-impl Native {
-    pub fn new(flags: &Flags, report: Reporter) -> Self {
+impl NativeMedia {
+    pub fn new(flags: &AudioFlags, report: MediaReporter) -> Self {
         let _ = moq_tokio::crypto::install_default();
         Self { flags: flags.clone(), report, session: None }
     }
 
-    fn session(&mut self) -> Result<&mut Session> {
+    fn session(&mut self) -> Result<&mut MoqSession> {
         self.session.as_mut().context("there is no session")
     }
 }
 
-impl Media for Native {
+impl Media for NativeMedia {
     async fn connect(&mut self) -> Result<(String, String)> {
         self.session = None;
         let mut config = moq_tokio::connect::Config::default();
@@ -57,10 +58,10 @@ impl Media for Native {
             if let Some(draining) = draining
                 && draining.recv().await.is_some()
             {
-                let _ = report.send(News::Goaway);
+                let _ = report.send(MediaEvent::Goaway);
             }
         });
-        self.session = Some(Session { origin, _connection: connection, tasks, published: None, group: None });
+        self.session = Some(MoqSession { origin, _connection: connection, tasks, published: None, group: None });
         // Built without its WebSocket fallback, the client has no other way to dial an https URL.
         Ok((version.to_string(), if self.flags.url.scheme() == "https" { "webtransport" } else { "quic" }.into()))
     }
@@ -85,7 +86,7 @@ impl Media for Native {
         )?;
         broadcast.announce(Default::default())?;
         let demand = audio.demand();
-        session.tasks.spawn(async move { _ = demand.used().await.map(|()| report.send(News::Subscribed)) });
+        session.tasks.spawn(async move { _ = demand.used().await.map(|()| report.send(MediaEvent::Subscribed)) });
         session.published = Some((broadcast, [listing, audio]));
         Ok(())
     }
@@ -115,14 +116,19 @@ impl Media for Native {
         let origin = session.origin.consume();
         session.tasks.spawn(async move {
             if let Err(error) = follow(&origin, &flags, from_start.then_some(0), &report).await {
-                let _ = report.send(News::Refused(format!("{error:#}")));
+                let _ = report.send(MediaEvent::Refused(format!("{error:#}")));
             }
         });
         Ok(())
     }
 }
 
-async fn follow(origin: &origin::Consumer, flags: &Flags, mut start: Option<u64>, report: &Reporter) -> Result<()> {
+async fn follow(
+    origin: &origin::Consumer,
+    flags: &AudioFlags,
+    mut start: Option<u64>,
+    report: &MediaReporter,
+) -> Result<()> {
     loop {
         let broadcast = origin.routed_broadcast(flags.broadcast.as_str()).await?;
         let mut heard = false;
@@ -137,10 +143,10 @@ async fn follow(origin: &origin::Consumer, flags: &Flags, mut start: Option<u64>
 
 async fn listen(
     broadcast: &broadcast::Consumer,
-    flags: &Flags,
+    flags: &AudioFlags,
     start: &mut Option<u64>,
     heard: &mut bool,
-    report: &Reporter,
+    report: &MediaReporter,
 ) -> Result<()> {
     let mut listing =
         broadcast.track(hang::Catalog::DEFAULT_NAME)?.subscribe(hang::Catalog::default_subscription()).await?;
@@ -151,7 +157,7 @@ async fn listen(
         .read_frame()
         .await?
         .context("the catalog is empty")?;
-    let _ = report.send(News::Catalog(serde_json::from_slice(&catalog.payload)?));
+    let _ = report.send(MediaEvent::Catalog(serde_json::from_slice(&catalog.payload)?));
 
     let audio = broadcast.track(&flags.track)?;
     // The default subscription starts at the newest group, but drops any that a later one overtakes.
@@ -163,7 +169,7 @@ async fn listen(
     let mut groups =
         audio.subscribe(Subscription::default().with_max_age(MAX_AGE).with_start(Position::group(first))).await?;
     drop(live);
-    let _ = report.send(News::Subscribed);
+    let _ = report.send(MediaEvent::Subscribed);
     *start = Some(first);
     while let Some(group) = groups.recv_group().await? {
         (*heard, *start) = (true, (*start).max(Some(group.sequence)));
@@ -172,12 +178,12 @@ async fn listen(
     Ok(())
 }
 
-async fn read_group(mut group: group::Consumer, report: Reporter) -> Result<()> {
+async fn read_group(mut group: group::Consumer, report: MediaReporter) -> Result<()> {
     let mut frames = Vec::new();
     while let Some(frame) = group.read_frame().await? {
         let frame = hang::container::Frame::decode(frame.payload)?;
         frames.push(Frame { timestamp_us: frame.timestamp.as_micros() as u64, packet: frame.payload.into() });
     }
-    let _ = report.send(News::Group { sequence: group.sequence, frames });
+    let _ = report.send(MediaEvent::Group { sequence: group.sequence, frames });
     Ok(())
 }

@@ -8,9 +8,10 @@ use serde_json::json;
 
 use super::device::{Device, PAGE_PATIENCE};
 use super::tab::Seen;
-use crate::chaos::Sockets;
+use crate::chaos::step::Sockets;
 use crate::journal::Verdict;
-use crate::lab::{Direction, Impairment};
+use crate::lab::Direction;
+use crate::net::Impairment;
 
 impl Device {
     /// Carries out `order`, and waits until the page has been seen to be as `effect` says.
@@ -39,7 +40,7 @@ impl Device {
     }
 
     fn effect(&self, effect: impl std::fmt::Display) {
-        self.lab.note(&self.name, format!("effect: {effect}"));
+        self.lab.effect(&self.name, effect);
     }
 
     /// Minimises the window. Animation frames stop, and timers are throttled.
@@ -73,10 +74,12 @@ impl Device {
         self.prove("the page saw resume", self.page()?.set_frozen(false), |seen| !seen.frozen).await
     }
 
-    /// Closes the tab. Storage stays.
+    /// Closes the tab as a user does, with `beforeunload` and `pagehide`. Storage stays.
     pub async fn close(&mut self) -> Result<()> {
         self.observer.seen.send_modify(|seen| seen.ordered = true);
-        self.prove("the tab is gone", self.page()?.close(), |seen| seen.closed).await?;
+        // A page that can't run gets no last word, as when a phone discards it.
+        let may_run = !self.seen().crashed && !self.seen().frozen;
+        self.prove("the tab is gone", self.page()?.close(may_run), |seen| seen.closed).await?;
         self.page = None;
         Ok(())
     }
@@ -147,7 +150,7 @@ impl Device {
             .iter()
             .for_each(|link| link.impair(0, Impairment { loss: f64::from(offline), ..Impairment::default() }));
         if !self.lab.is_portable() {
-            self.lab.isolate(&self.host, offline).await?;
+            self.lab.network().isolate(&self.host, offline).await?;
             self.effect(if offline { "it is unplugged, so no packet passes" } else { "it is plugged in again" });
         } else if let Some(kind) = self.observer.udp_use.get() {
             let reason = format!(

@@ -1,25 +1,38 @@
 // Runs first in a device's top frame: reports what faults do to the page, and calls the hooks.
 
-/** @typedef {Record<string, ((argument?: any) => unknown) | undefined>} Hooks */
+/** @typedef {Record<string, any>} Exports */
 
 /**
- * Like `JSON.stringify`, but refuses what that would silently turn into `{}`: two different maps
- * must not pass for equal.
- * @param {unknown} value
+ * The names of an object's members, with those of its class.
+ * @param {any} holder
+ * @returns {string[]}
  */
-function toJson(value) {
-  return JSON.stringify(value, (key, inner) => {
-    if (typeof inner === "string") return inner.toWellFormed();
-    const kind = Object.prototype.toString.call(inner).slice(8, -1);
-    if (inner === null || typeof inner !== "object" || kind === "Object" || kind === "Array" || Object.keys(inner).length) return inner;
-    if (ArrayBuffer.isView(inner) && kind !== "DataView") return [];
-    throw new TypeError(`it returned a ${kind}${key && ` in "${key}"`}, which is not JSON; convert it to an array or a plain object`);
+function memberNames(holder) {
+  const isOwn = holder === Object(holder) && holder !== Object.prototype && holder !== Function.prototype;
+  return isOwn ? [...Object.getOwnPropertyNames(holder), ...memberNames(Object.getPrototypeOf(holder))] : [];
+}
+
+/**
+ * Each export, and each member of one, for the driver to check.
+ * @param {Exports} exports
+ */
+function describeExports(exports) {
+  return Object.entries(exports).flatMap(([holder, value]) => {
+    const members = holder === "default" ? memberNames(value) : ["check"];
+    const isFunction = (/** @type {string} */ name) => [value, value?.prototype].some((owner) => name.length < 7 && name !== "caller" && typeof owner?.[name] === "function");
+    return [{ name: holder, is_function: typeof value === "function" }, ...members.map((name) => ({ name, holder, is_function: isFunction(name) }))];
   });
+}
+
+/** @param {unknown} result What `check` returned. */
+function complaintIn(result) {
+  if (result === undefined || result === null || result === true || result === "") return undefined;
+  return (typeof result === "string" ? result : `check() returned ${typeof result === "object" ? toJson(result, false) : String(result)}`).toWellFormed();
 }
 
 /**
  * @param {string} device
- * @param {(done: (hooks: Hooks) => void) => Promise<void>} loadHooks Runs the user's module.
+ * @param {(done: (exports: Exports) => void) => Promise<void>} loadHooks Runs the user's module.
  */
 function preparePage(device, loadHooks) {
   if (window !== top) return;
@@ -39,24 +52,35 @@ function preparePage(device, loadHooks) {
     },
   });
 
-  /** @type {Hooks} */
-  let hooks = {};
+  /** @type {Exports} */
+  let exports = {};
+  /** @param {string} name @returns {((argument?: any) => unknown) | undefined} */
+  const hook = (name) => {
+    const holder = [exports, exports.default].find((candidate) => typeof candidate?.[name] === "function");
+    return holder?.[name].bind(holder);
+  };
   /** @type {unknown} */
   let initialised;
   // Through a callback, because after an `await` the app's first script would already have run.
   const loaded = loadHooks((exported) => {
-    hooks = exported;
-    initialised = hooks.init?.({ device });
+    const isClass = typeof exported.default?.prototype?.act === "function";
+    exports = isClass ? { ...exported, default: new exported.default() } : exported;
+    initialised = hook("init")?.({ device });
   }).then(() => initialised);
 
   /** @param {string} name @param {any} argument */
   const call = async (name, argument) => {
     await loaded;
     if (name === "init") return undefined;
-    if (name === "ready") return toJson(!hooks.ready || Boolean(await hooks.ready()));
-    if (name === "state" && hooks.ready && !(await hooks.ready())) return false;
+    if (name === "exports") return JSON.stringify(describeExports(exports));
+    if (name === "check") return complaintIn(await hook(name)?.(fromJson(argument)));
+    if (name === "ready" || name === "state") {
+      const isReady = Boolean(await (hook("ready") ?? (() => true))());
+      if (name === "ready" || !isReady) return name === "ready" && String(isReady);
+    }
     if (name === "act") argument.random = seededRandom(argument.random, "");
-    return toJson(await hooks[name]?.(argument));
+    // What an act returns matters only to `check`.
+    return toJson(await hook(name)?.(argument), name === "state" || (name === "act" && Boolean(hook("check"))));
   };
   Object.defineProperty(window, "crosswireHook", { value: call });
 }

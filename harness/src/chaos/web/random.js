@@ -26,6 +26,8 @@ function seededRandom(seed, salt) {
 /** @param {() => number} random */
 function replaceRandomness(random) {
   Math.random = random;
+  // A worklet has none.
+  if (!globalThis.crypto) return;
   const original = crypto.getRandomValues.bind(crypto);
   crypto.getRandomValues = (array) => {
     // The original goes first, to refuse what it would refuse.

@@ -1,10 +1,28 @@
 // Runs first in every frame and worker of a device.
 
-/** @param {{ seed: number[], portable: boolean }} settings */
-function prepareScope({ seed, portable }) {
+/**
+ * What tells this document from the others that get the same seed.
+ * @param {boolean} isTab Whether the seed was made for one load of the device's tab.
+ */
+function documentSalt(isTab) {
+  const address = location.protocol === "blob:" ? "" : location.href;
+  if (isTab && window === top) return address;
+  /** @type {any} */
+  let highest = window;
+  while (highest.frameElement) highest = highest.parent;
+  const count = Symbol.for("crosswire frames");
+  Object.defineProperty(highest, count, { value: (highest[count] ?? 0) + 1, configurable: true });
+  if (highest !== window) return `${address} ${highest[count]} ${highest === top && isTab ? "" : Date.now()}`;
+  // Nothing that outlives this document is within its reach, so its place and the time have to do.
+  const places = [];
+  for (let frame = /** @type {Window} */ (window); frame !== top; frame = frame.parent) places.push(Array.prototype.indexOf.call(frame.parent, frame));
+  return `${address} ${places} ${Date.now()}`;
+}
+
+/** @param {{ seed: number[], portable: boolean, isTab: boolean }} settings */
+function prepareScope({ seed, portable, isTab }) {
   // The frames of one page share a seed. A worker has its own, and crashes if asked for its address this early.
-  const address = "document" in globalThis && location.protocol !== "blob:" ? location.href : "";
-  replaceRandomness(seededRandom(seed, address));
+  replaceRandomness(seededRandom(seed, "document" in globalThis ? documentSalt(isTab) : ""));
   if (!portable) return;
 
   // A portable lab can't stop UDP, so it must know who uses it, and keep it on loopback.

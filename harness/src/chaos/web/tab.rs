@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::hooks::Hooks;
-use crate::browser::{Browser, Event, Page, Session, evaluate};
-use crate::journal::{Verdict, excerpt};
-use crate::lab::{Lab, Link, Random};
+use crate::browser::{Browser, BrowserEvent, DevTools, Page, evaluate};
+use crate::journal::{Event, Verdict, excerpt};
+use crate::lab::{Lab, Link};
+use crate::random::Random;
 
 const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("scope.js"));
 
@@ -60,7 +61,7 @@ impl Observer {
             }
             watcher.on_any_event(event);
         });
-        auto_attach(&browser.session, &["service_worker", "shared_worker"]);
+        auto_attach(&browser.session, false);
         observer
     }
 
@@ -73,7 +74,7 @@ impl Observer {
         page.session.enable_reports();
         page.session.tell::<PageDomain::Enable>(json!({}));
         page.session.tell::<Inspector::Enable>(Value::Null);
-        auto_attach(&page.session, &["worker", "iframe"]);
+        auto_attach(&page.session, true);
         if hooks.init_may_wait {
             page.session.tell::<Fetch::Enable>(json!({ "patterns": [{ "resourceType": "Script" }] }));
         }
@@ -98,13 +99,14 @@ impl Observer {
     fn scope_script(&self, purpose: &str) -> String {
         format!(
             "{SCOPE_SCRIPTS}\nprepareScope({});",
-            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable() })
+            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable(), "isTab": purpose == "load" })
         )
     }
 
     /// Each load gets its own random stream, and so its own copy of the script.
-    fn prepare_next_document(&self, session: &Session, hooks: &Hooks) {
-        let ours = format!("{}\n{}", self.scope_script("load"), include_str!("page.js"));
+    fn prepare_next_document(&self, session: &DevTools, hooks: &Hooks) {
+        let ours =
+            format!("{}\n{}", self.scope_script("load"), concat!(include_str!("json.js"), include_str!("page.js")));
         // The user's code stays outside our function, so that it sees the page's globals and none of ours.
         // It comes first, with no line of ours above it, so that a stack trace has the file's line numbers.
         let (theirs, name) = (hooks.loader.replacen('\n', " ", 1), json!(self.name));
@@ -122,7 +124,7 @@ impl Observer {
         current.1 += 1;
     }
 
-    fn on_page_event(self: &Arc<Self>, event: &Event, hooks: &Hooks) {
+    fn on_page_event(self: &Arc<Self>, event: &BrowserEvent, hooks: &Hooks) {
         let change = |change: &dyn Fn(&mut Seen)| self.seen.send_modify(change);
         match event.report().unwrap_or(&event.method) {
             state @ ("hidden" | "visible") => change(&|seen| seen.hidden = state == "hidden"),
@@ -141,24 +143,20 @@ impl Observer {
                 if !self.seen.borrow().ordered {
                     let news = format!("{} loaded a page by itself, which can heal a sync bug", self.name);
                     self.lab.note(&self.name, format!("{news}: {}", frame["url"]));
-                    self.lab.record(|result| (!result.notes.contains(&news)).then(|| result.notes.push(news)));
+                    self.lab.journal().remark(news);
                 }
                 change(&|seen| (seen.begun, seen.incomplete) = (seen.begun + 1, frame["unreachableUrl"].is_string()));
                 self.prepare_next_document(&event.session, hooks);
             }
             "Inspector.targetCrashed" => {
                 if !self.seen.borrow().ordered {
-                    self.lab.alarm(Verdict::Fail, format!("{}'s page crashed", self.name));
+                    self.lab.sandbox().raise_alarm(Verdict::Fail.because(format!("{}'s page crashed", self.name)));
                 }
                 change(&|seen| seen.crashed = true);
             }
-            "Page.javascriptDialogOpening" => {
-                self.lab.note(&self.name, format!("accepted the dialog {}", event.params["message"]));
-                event.session.tell::<PageDomain::HandleJavaScriptDialog>(json!({ "accept": true }));
-            }
             "Fetch.requestPaused" => {
                 let (session, request) = (event.session.clone(), json!({ "requestId": event.params["requestId"] }));
-                let initialised = evaluate(&session, "globalThis.crosswireHook?.('init')");
+                let initialised = evaluate(&session, "globalThis.crosswireHook?.('init')", false);
                 tokio::spawn(async move {
                     let _ = initialised.await;
                     session.tell::<Fetch::ContinueRequest>(request);
@@ -168,11 +166,15 @@ impl Observer {
         }
     }
 
-    fn on_any_event(self: &Arc<Self>, event: &Event) {
+    fn on_any_event(self: &Arc<Self>, event: &BrowserEvent) {
         if let Some(line) = event.console_line() {
-            self.lab.note(&self.name, excerpt(&line, 4000));
-            if line.starts_with("page error") {
-                self.lab.hint(format!("{} had a {}", self.name, line.lines().next().unwrap_or_default()));
+            let (text, was_thrown) = (excerpt(&line, 4000), event.method == "Runtime.exceptionThrown");
+            let is_problem = was_thrown || event.params["type"] == "error";
+            self.lab
+                .journal()
+                .event(&self.name, if is_problem { Event::Problem { text } } else { Event::Note { text } });
+            if was_thrown {
+                self.lab.journal().hint(format!("{} had a {}", self.name, line.lines().next().unwrap_or_default()));
             }
         } else if let Some(kind) = event.report().and_then(|report| report.strip_prefix("uses ")) {
             self.udp_use.get_or_init(|| kind.into());
@@ -181,18 +183,26 @@ impl Observer {
                     "{} uses WebTransport, which a lab without namespaces can neither carry nor stop",
                     self.name
                 );
-                self.lab.alarm(Verdict::Inconclusive, reason);
+                self.lab.sandbox().raise_alarm(Verdict::Inconclusive.because(reason));
             }
-        } else if event.method == "Target.attachedToTarget" && event.params["targetInfo"]["type"] != "page" {
-            self.prepare_child(
-                &event.session.child(event.params["sessionId"].as_str().unwrap_or_default()),
-                &event.params["targetInfo"],
-            );
+        } else if event.method == "Page.javascriptDialogOpening" {
+            self.lab.note(&self.name, format!("accepted the dialog {}", event.params["message"]));
+            let answer = json!({ "accept": true, "promptText": event.params["defaultPrompt"] });
+            event.session.tell::<PageDomain::HandleJavaScriptDialog>(answer);
+        } else if event.method == "Target.attachedToTarget" {
+            let (target, id) = (&event.params["targetInfo"], &event.params["sessionId"]);
+            let session = event.session.child(id.as_str().unwrap_or_default());
+            // A page that no other has opened is a tab of ours, which has a session already.
+            if target["type"] != "page" || target["openerId"].is_string() {
+                self.prepare_child(&session, target);
+            } else if event.params["waitingForDebugger"] == true {
+                session.tell::<Runtime::RunIfWaitingForDebugger>(Value::Null);
+            }
         }
     }
 
-    /// A worker, or a frame of another site. It waits for us before it runs any script.
-    fn prepare_child(self: &Arc<Self>, session: &Session, target: &Value) {
+    /// A worker, a worklet, a pop-up, or a frame of another site. It waits for us before it runs any script.
+    fn prepare_child(self: &Arc<Self>, session: &DevTools, target: &Value) {
         let (observer, known) = (self.clone(), target.clone());
         session.on_event(move |event| match event.method.as_str() {
             // A service worker that starts again keeps its session.
@@ -202,13 +212,13 @@ impl Observer {
         session.enable_reports();
         let url = target["url"].as_str().filter(|url| !url.starts_with("blob:")).unwrap_or_default();
         let script = format!("(() => {{ {} }})()", self.scope_script(&format!("{} {url}", target["type"])));
-        if target["type"] == "iframe" {
+        if target["type"] == "iframe" || target["type"] == "page" {
             session.tell::<PageDomain::Enable>(json!({}));
             session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(json!({ "source": script }));
         } else {
-            drop(evaluate(session, &script));
+            drop(evaluate(session, &script, false));
         }
-        auto_attach(session, &["worker", "iframe"]);
+        auto_attach(session, true);
         session.tell::<Runtime::RunIfWaitingForDebugger>(Value::Null);
     }
 }
@@ -219,8 +229,17 @@ pub(super) fn seed_words(seed: u64, purpose: &str) -> Value {
     json!([(); 4].map(|()| random.next() as i32))
 }
 
-fn auto_attach(session: &Session, kinds: &[&str]) {
-    let filter: Vec<_> = kinds.iter().map(|kind| json!({ "type": kind })).collect();
+/// Every new target waits until it is told to run, whatever the filter says. So the browser's filter and a
+/// target's must cover all kinds between them.
+fn auto_attach(session: &DevTools, is_a_target: bool) {
+    let of_the_browser =
+        ["page", "service_worker", "shared_worker"].map(|kind| json!({ "type": kind, "exclude": is_a_target }));
+    let others = [
+        json!({ "type": "tab", "exclude": true }),
+        json!({ "type": "browser", "exclude": true }),
+        json!({ "exclude": !is_a_target }),
+    ];
+    let filter = [of_the_browser, others].concat();
     let params = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter });
     drop(session.call_untyped(<Target::SetAutoAttach as headless_chrome::protocol::cdp::types::Method>::NAME, params));
 }

@@ -3,17 +3,16 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Selection;
+use super::selection::Selection;
 use crate::audio::{self, Peer};
 use crate::config::{KnownFailure, Member};
 use crate::lab::Lab;
-use crate::lab::launch::Launch;
+use crate::lab::Launch;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
-    name: String,
+pub(super) struct AudioJob {
     case: String,
-    ends: [Peer; 2],
+    ends: [(String, Peer); 2],
 }
 
 pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
@@ -24,22 +23,25 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     for case in selection.cases(&audio::CASES)? {
         let pairs = peers.iter().flat_map(|publisher| peers.iter().map(move |listener| (publisher, listener)));
         for ((from, publisher), (to, listener)) in pairs.filter(|(from, to)| audio::has_publisher(case) || from == to) {
-            let (name, ends) = (format!("audio-{case}-{from}-to-{to}"), [publisher.clone(), listener.clone()]);
-            let flags = ["--case", case, "--engines", &super::both(from, to)];
+            let (name, ends) = (
+                format!("audio-{case}-{from}-to-{to}"),
+                [(from.clone(), publisher.clone()), (to.clone(), listener.clone())],
+            );
+            let flags = ["--case", case, "--engines", &super::selection::both(from, to)];
             let cell = selection.cell(
-                name.clone(),
-                ends.contains(&Peer::Chromium),
+                name,
+                [publisher, listener].contains(&&Peer::Chromium),
                 ["audio", case, &format!("{from} > {to}")],
                 &flags,
             );
-            launches.push(selection.with_job(cell, super::Job::Audio(Job { name, case: case.into(), ends }))?);
+            launches.push(selection.with_job(cell, AudioJob { case: case.into(), ends })?);
         }
     }
     Ok(launches)
 }
 
-impl Job {
+impl AudioJob {
     pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
-        audio::run_as(lab, &self.name, known, &self.case, &self.ends[0], &self.ends[1]).await
+        audio::run_as(lab, &self.case, self.ends.each_ref().map(|(name, peer)| (name.as_str(), peer)), known).await
     }
 }

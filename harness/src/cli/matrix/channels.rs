@@ -6,15 +6,15 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Selection, both, choose};
-use crate::channels::{Bench, CASES, Engine, Network, cell_name, is_clocked};
+use super::selection::{Selection, both, choose};
+use crate::channels::{CASES, Engine, Network, SharedSetup, cell_name, is_clocked};
 use crate::config::{KnownFailure, Member};
 use crate::lab::Lab;
-use crate::lab::launch::Launch;
+use crate::lab::Launch;
 
 /// Cells that share a lab, and so a network and warm engines.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(super) struct ChannelsJob {
     network: Network,
     cells: Vec<Cell>,
 }
@@ -56,19 +56,16 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
         };
         let parts: Vec<_> = cells.iter().map(part).collect();
         let name = format!("lab-of-{}", parts[0].name);
-        selection.with_job(
-            Launch { name, parts: parts.clone(), ..parts[0].clone() },
-            super::Job::Channels(Job { network, cells }),
-        )
+        selection.with_job(Launch { name, parts: parts.clone(), ..parts[0].clone() }, ChannelsJob { network, cells })
     };
     labs.into_iter().map(launch).collect()
 }
 
-impl Job {
+impl ChannelsJob {
     pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
-        let mut bench = Bench::new(lab, self.network, is_clocked(&self.cells[0].0)).await?;
+        let mut setup = SharedSetup::new(lab, self.network, is_clocked(&self.cells[0].0)).await?;
         for (case, engines) in &self.cells {
-            lab.part(&cell_name(self.network, case, engines.each_ref()), bench.run(case, engines.each_ref(), known))
+            lab.part(&cell_name(self.network, case, engines.each_ref()), setup.run(case, engines.each_ref(), known))
                 .await?;
         }
         Ok(())

@@ -3,16 +3,17 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Selection;
+use super::selection::Selection;
 use crate::config::KnownFailure;
 use crate::lab::Lab;
-use crate::lab::launch::Launch;
+use crate::lab::Launch;
 use crate::session::{Client, cases};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(super) struct SessionJob {
     name: String,
     case: String,
+    client: String,
     subject: Client,
 }
 
@@ -21,7 +22,7 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     let own = |member: &crate::config::Member| Client::Program(member.command.iter().map(Into::into).collect());
     let clients = selection.members(&built_in, &["browser"], &selection.config.clients, own)?;
     let mut launches = Vec::new();
-    for case in selection.cases(&cases::NAMES)? {
+    for case in selection.cases(&cases::CASES)? {
         for (name, subject) in &clients {
             let cell = selection.cell(
                 format!("session-{case}-{name}"),
@@ -29,15 +30,20 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
                 ["session", case, name],
                 &["--case", case, "--engines", name],
             );
-            let job = Job { name: cell.name.clone(), case: case.into(), subject: subject.clone() };
-            launches.push(selection.with_job(cell, super::Job::Session(job))?);
+            let job = SessionJob {
+                name: cell.name.clone(),
+                case: case.into(),
+                client: name.clone(),
+                subject: subject.clone(),
+            };
+            launches.push(selection.with_job(cell, job)?);
         }
     }
     Ok(launches)
 }
 
-impl Job {
+impl SessionJob {
     pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
-        lab.allow_for_known_failures(&self.name, known, cases::run(lab, &self.case, self.subject).await)
+        cases::run(lab, &self.case, (&self.client, self.subject), (&self.name, known)).await
     }
 }

@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Outbox;
+use super::messages::Outbox;
 use super::wire::{SessionPlan, Signal};
-use crate::engine::{self, Candidate, Command, Payload, Pc, SdpKind, Settings, filter_candidates};
-use crate::session::contract::{Event, Flags, LABELS, greeting};
+use crate::engine::{self, Candidate, EngineCommand, Payload, Pc, SdpKind, Settings, filter_candidates};
+use crate::session::contract::{Event, LABELS, PeerFlags, greeting};
 
 const REPAIR_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) struct Pairs {
-    flags: Flags,
+    flags: PeerFlags,
     address: IpAddr,
     own_id: String,
     generation: String,
-    by_peer: BTreeMap<String, Pair>,
+    by_peer: BTreeMap<String, PeerPair>,
     made: Pc,
     /// When pairs that are still not up count as failed.
     window_ends: Option<Duration>,
@@ -31,7 +31,7 @@ pub(super) struct Pairs {
 }
 
 #[derive(Default)]
-struct Pair {
+struct PeerPair {
     pc: Pc,
     /// Remote candidates, until the remote description is set.
     held: Option<Vec<Candidate>>,
@@ -41,14 +41,14 @@ struct Pair {
     broken: bool,
 }
 
-impl Pair {
+impl PeerPair {
     fn is_up(&self) -> bool {
         self.open.len() == LABELS.len() && !self.broken
     }
 }
 
 impl Pairs {
-    pub fn new(flags: Flags, address: IpAddr) -> Self {
+    pub fn new(flags: PeerFlags, address: IpAddr) -> Self {
         let (own_id, generation, by_peer, ever_connected, greeted_by, heard_from) = Default::default();
         Self {
             flags,
@@ -88,12 +88,13 @@ impl Pairs {
             }
             self.made += 1;
             let pc = self.made;
-            self.by_peer.insert(planned.player_id.clone(), Pair { pc, held: Some(Vec::new()), ..Pair::default() });
+            self.by_peer
+                .insert(planned.player_id.clone(), PeerPair { pc, held: Some(Vec::new()), ..PeerPair::default() });
             self.window_ends = Some(now + Duration::from_secs(self.flags.p2p_timeout_secs.into()));
-            out.command(Command::Create { pc, address: self.address, ice_servers: ice_servers.clone() });
+            out.command(EngineCommand::Create { pc, address: self.address, ice_servers: ice_servers.clone() });
             if planned.initiate {
                 for label in LABELS {
-                    out.command(Command::Channel {
+                    out.command(EngineCommand::Channel {
                         pc,
                         label: label.into(),
                         settings: settings_of(label),
@@ -101,20 +102,22 @@ impl Pairs {
                         first_message: None,
                     });
                 }
-                out.command(Command::Offer { pc, ice_restart: false });
+                out.command(EngineCommand::Offer { pc, ice_restart: false });
             }
         }
     }
 
     pub fn remove(&mut self, peer: &str, out: &mut Outbox) {
         if let Some(pair) = self.by_peer.remove(peer) {
-            out.command(Command::Close { pc: pair.pc });
+            out.command(EngineCommand::Close { pc: pair.pc });
         }
     }
 
     /// The server forgets a member's status when it reconnects, and sends a new plan.
     pub fn reset(&mut self, out: &mut Outbox) {
-        std::mem::take(&mut self.by_peer).into_values().for_each(|pair| out.command(Command::Close { pc: pair.pc }));
+        std::mem::take(&mut self.by_peer)
+            .into_values()
+            .for_each(|pair| out.command(EngineCommand::Close { pc: pair.pc }));
         (self.reported, self.window_ends, self.repair_at) = (None, None, None);
     }
 
@@ -140,13 +143,13 @@ impl Pairs {
                 candidate.sdp_mid.take_if(|mid| mid.is_empty());
                 return match &mut pair.held {
                     Some(held) => held.push(candidate),
-                    None => out.command(Command::Candidate { pc, candidate: Some(candidate) }),
+                    None => out.command(EngineCommand::Candidate { pc, candidate: Some(candidate) }),
                 };
             }
         };
-        out.command(Command::Accept { pc, kind, sdp: filter_candidates(&sdp, |_| !crippled) });
+        out.command(EngineCommand::Accept { pc, kind, sdp: filter_candidates(&sdp, |_| !crippled) });
         for candidate in pair.held.take().unwrap_or_default() {
-            out.command(Command::Candidate { pc, candidate: Some(candidate) });
+            out.command(EngineCommand::Candidate { pc, candidate: Some(candidate) });
         }
         pair.hopeless |= crippled && kind == SdpKind::Answer;
     }
@@ -159,7 +162,7 @@ impl Pairs {
         }
     }
 
-    pub fn on_engine(&mut self, event: engine::Event, out: &mut Outbox) {
+    pub fn on_engine(&mut self, event: engine::EngineEvent, out: &mut Outbox) {
         // What a replaced connection still reports matches no pair.
         let Some((peer, pair)) = self.by_peer.iter_mut().find(|(_, pair)| Some(pair.pc) == event.pc()) else { return };
         let peer = peer.clone();
@@ -170,45 +173,45 @@ impl Pairs {
             out.emit(Event::SignalSent { to: peer.clone(), kind: signal.kind().into() });
         };
         match event {
-            engine::Event::Description { kind, sdp, .. } => {
+            engine::EngineEvent::Description { kind, sdp, .. } => {
                 let sdp = filter_candidates(&sdp, may_signal);
                 signal(if kind == SdpKind::Offer { Signal::Offer(sdp) } else { Signal::Answer(sdp) }, out);
                 pair.hopeless |= self.flags.cripple_ice && kind == SdpKind::Answer;
             }
-            engine::Event::Candidate { candidate: Some(candidate), .. } if may_signal(&candidate) => {
+            engine::EngineEvent::Candidate { candidate: Some(candidate), .. } if may_signal(&candidate) => {
                 out.emit(Event::LocalCandidate { candidate: candidate.candidate.clone() });
                 signal(Signal::IceCandidate(json!(candidate).to_string()), out);
             }
-            engine::Event::State { state, .. } => {
+            engine::EngineEvent::State { state, .. } => {
                 pair.broken |= state == "failed";
                 out.emit(Event::PcState { peer: peer.clone(), state });
             }
-            engine::Event::Open { label, settings, .. }
+            engine::EngineEvent::Open { label, settings, .. }
                 if LABELS.contains(&label.as_str())
                     && settings == Some(settings_of(&label))
                     && pair.open.insert(label.clone()) =>
             {
                 out.emit(Event::ChannelOpen { peer: peer.clone(), label });
                 if pair.is_up() {
-                    out.command(Command::Path { pc: pair.pc });
+                    out.command(EngineCommand::Path { pc: pair.pc });
                     self.on_pair_up(peer, out);
                 }
             }
-            engine::Event::Open { label, settings, .. } => {
+            engine::EngineEvent::Open { label, settings, .. } => {
                 out.error(format!("{peer} opened channel {label:?} with {settings:?}"))
             }
-            engine::Event::Message { label, payload: Payload::Text(text), .. } => {
+            engine::EngineEvent::Message { label, payload: Payload::Text(text), .. } => {
                 self.greeted_by.insert((peer.clone(), label.clone()));
                 out.emit(Event::ChannelMessage { peer, label, text });
             }
-            engine::Event::Closed { .. } => {
+            engine::EngineEvent::Closed { .. } => {
                 pair.broken = true;
                 out.emit(Event::ChannelClosed);
             }
-            engine::Event::Path { local, remote, .. } => {
+            engine::EngineEvent::Path { local, remote, .. } => {
                 out.emit(Event::SelectedCandidatePair { local_type: local, remote_type: remote })
             }
-            engine::Event::Error { message, .. } => out.error(format!("pair with {peer}: {message}")),
+            engine::EngineEvent::Error { message, .. } => out.error(format!("pair with {peer}: {message}")),
             _ => {}
         }
     }
@@ -234,7 +237,7 @@ impl Pairs {
     }
 
     fn send(&self, peer: &str, label: &str, text: String, out: &mut Outbox) {
-        out.command(Command::Send {
+        out.command(EngineCommand::Send {
             pc: self.by_peer[peer].pc,
             label: label.into(),
             payload: Payload::Text(text.clone()),
@@ -248,7 +251,7 @@ impl Pairs {
             self.by_peer.values_mut().for_each(|pair| pair.broken |= !pair.is_up() && self.flags.reconnect);
             self.by_peer.values_mut().for_each(|pair| pair.hopeless = true);
         }
-        let connected = self.by_peer.values().any(Pair::is_up);
+        let connected = self.by_peer.values().any(PeerPair::is_up);
         // When a pair that was up breaks, its peer has most likely gone, and the server will say so.
         let awaits_news = self.reported.is_some() && self.is_any_broken();
         if self.by_peer.is_empty()

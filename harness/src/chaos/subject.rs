@@ -1,0 +1,63 @@
+//! What a chaos run needs of the thing that it tests.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::judge::StateText;
+use super::situation::Cast;
+use super::step::Step;
+
+/// Something that chaos can be done to.
+#[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]
+pub trait Subject {
+    /// Whom steps can be aimed at.
+    fn cast(&self) -> Cast;
+
+    /// Carries out a step that makes sense now, and records the effect that was observed.
+    /// A fault that should have bitten and did not is an `inconclusive` error.
+    async fn apply(&mut self, step: &Step) -> Result<()>;
+
+    /// One device's state, or `None` if it is not ready to give one.
+    async fn state(&mut self, device: &str) -> Result<Option<Value>>;
+
+    /// Says what is wrong with the state that all agree on, if anything is.
+    async fn check(&mut self, _state: &Value) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether the last step was a socket fault that found no socket to hit. It then counts as skipped.
+    fn last_fault_missed(&self) -> bool {
+        false
+    }
+
+    /// [`Subject::state`] as text, for a subject whose states are too large to hold as trees.
+    #[doc(hidden)]
+    async fn state_text(&mut self, device: &str) -> Result<Option<StateText>> {
+        Ok(self.state(device).await?.map(StateText::of))
+    }
+
+    /// [`Subject::check`], likewise.
+    #[doc(hidden)]
+    async fn check_text(&mut self, state: &StateText) -> Result<Option<String>> {
+        self.check(&serde_json::from_str(state.get())?).await
+    }
+
+    /// Why `step` could change nothing here, if that is known before it is taken.
+    #[doc(hidden)]
+    fn obstacle_to(&self, _step: &Step) -> Option<String> {
+        None
+    }
+
+    /// Called once every fault has been undone.
+    async fn calm(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Resolves when a state may have changed. It only makes the time of agreement more exact.
+    async fn activity(&self) {
+        std::future::pending().await
+    }
+
+    /// Saves what helps to understand the run.
+    async fn save_evidence(&mut self, _failed: bool) {}
+}

@@ -1,0 +1,118 @@
+//! The clock, as the rest of the crate uses it.
+
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+
+use super::shared::SharedClock;
+use crate::sandbox::Sandbox;
+
+/// The time in a lab. Clones share it.
+#[derive(Clone)]
+pub struct Clock {
+    started: Instant,
+    shared: Arc<OnceLock<Arc<SharedClock>>>,
+}
+
+/// While this lives, lab time runs no faster than real time.
+pub(crate) struct Pacing(Option<Arc<SharedClock>>);
+
+impl Clock {
+    pub(crate) fn share(&self, sandbox: &Sandbox, date: SystemTime) -> Result<()> {
+        let shared = SharedClock::start(sandbox, date)?;
+        let _ = self.shared.set(shared.clone());
+        sandbox.journal().follow(move || shared.now());
+        Ok(())
+    }
+
+    pub(crate) fn new() -> Self {
+        Self { started: Instant::now(), shared: Arc::default() }
+    }
+
+    /// The lab time that has passed.
+    pub fn now(&self) -> Duration {
+        self.shared.get().map_or_else(|| self.started.elapsed(), |shared| shared.now())
+    }
+
+    /// Whether this is the shared clock rather than real time.
+    pub fn is_shared(&self) -> bool {
+        self.shared.get().is_some()
+    }
+
+    /// Lets `time` pass. On the shared clock, the lab is also idle when this returns.
+    pub async fn sleep(&self, time: Duration) {
+        self.wait(time, u64::MAX - 1).await;
+    }
+
+    /// Like [`Clock::sleep`], but everything else that is due at that instant goes first.
+    pub(crate) async fn deadline(&self, time: Duration) {
+        self.wait(time, u64::MAX).await;
+    }
+
+    /// Waits until traffic may cross a link. Links take turns, in the order of their `rank`.
+    pub(crate) async fn turn(&self, rank: u64) {
+        if let Some(shared) = self.shared.get() {
+            // With no latency at all, two ends that answer each other would stop time for good.
+            shared.timer(Duration::from_millis(1), rank >> 1).await;
+            shared.note_activity();
+        }
+    }
+
+    /// Says that something happened now, so that the short timers which follow fire on time.
+    pub(crate) fn note_activity(&self) {
+        if let Some(shared) = self.shared.get() {
+            shared.note_activity();
+        }
+    }
+
+    /// For as long as something that keeps real time is being waited for.
+    pub(crate) fn pace(&self) -> Pacing {
+        Pacing(self.shared.get().inspect(|shared| shared.count_pacers(1)).cloned())
+    }
+
+    /// Sets how much CPU time the lab may use without coming to rest before that counts as a stall.
+    pub(crate) fn tolerate_work(&self, work: Duration) {
+        if let Some(shared) = self.shared.get() {
+            shared.tolerate_work(work);
+        }
+    }
+
+    async fn wait(&self, time: Duration, rank: u64) {
+        match self.shared.get() {
+            Some(shared) => shared.timer(time, rank).await,
+            None => tokio::time::sleep(time).await,
+        }
+    }
+
+    pub(crate) fn enrol(&self, command: &mut Command) {
+        if let Some(shared) = self.shared.get() {
+            shared.enrol(command);
+        }
+    }
+
+    /// Names a process group. One that is not `clocked` need not follow the clock, but time still waits while it is busy.
+    pub(crate) fn introduce(&self, group: i32, name: &str, clocked: bool) {
+        if let Some(shared) = self.shared.get() {
+            shared.introduce(group, name, clocked);
+        }
+    }
+
+    pub(crate) fn escape(&self) -> Option<String> {
+        self.shared.get()?.defector()
+    }
+
+    /// Whether a process started from here would be on some lab's shared clock.
+    pub(crate) fn reaches_children(&self) -> bool {
+        self.is_shared() || std::env::var_os("CROSSWIRE_CLOCK").is_some()
+    }
+}
+
+impl Drop for Pacing {
+    fn drop(&mut self) {
+        if let Some(shared) = &self.0 {
+            shared.count_pacers(-1);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Starts a process in the lab: on one of its hosts, and on its clock.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::briefing::BRIEFING_VARIABLE;
+use super::handle::Lab;
+use crate::journal::Verdict;
+use crate::net::Host;
+use crate::sandbox::{Process, ProcessSpec};
+use crate::tools::{Tool, prepend_paths};
+
+/// A process that is about to start. See [`Lab::process`].
+pub struct Spawn {
+    lab: Lab,
+    spec: ProcessSpec,
+    clocked: bool,
+}
+
+impl Lab {
+    /// Prepares to run `command` under the name that the journal and messages use for it.
+    pub fn process(&self, name: &str, mut command: Command) -> Spawn {
+        command.env_remove(BRIEFING_VARIABLE);
+        Spawn { lab: self.clone(), spec: ProcessSpec::new(name, command), clocked: true }
+    }
+
+    /// The command that a user's program and its first arguments make. A tool stands in where the machine lacks it.
+    pub(crate) fn program(&self, words: &[OsString]) -> Result<Command> {
+        let (program, arguments) = words.split_first().context("a member's command is empty")?;
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(self.programs_folder().get().map_or(Path::new("."), PathBuf::as_path));
+        if let Some(tool) = Tool::that_provides(program).filter(|_| which::which(program).is_err()) {
+            prepend_paths(&mut command, "PATH", &[self.tool(tool)?.path.with_file_name("")]);
+        }
+        Ok(command)
+    }
+}
+
+impl Spawn {
+    fn with(mut self, change: impl FnOnce(&mut ProcessSpec)) -> Self {
+        change(&mut self.spec);
+        self
+    }
+
+    /// Runs it on `host` instead of on the lab's own network.
+    pub(crate) fn on(self, host: &Host) -> Self {
+        self.with(|spec| spec.network = host.network.clone())
+    }
+
+    /// If it exits unbidden, every wait in the lab ends at once with `verdict`.
+    pub fn vital(self, verdict: Verdict) -> Self {
+        self.with(|spec| spec.vital = Some(verdict))
+    }
+
+    /// Marks it as a vital tool, whose exit is an error that tells how to get another build.
+    pub(crate) fn tool(self, tool: Tool) -> Self {
+        self.vital(Verdict::Error).with(|spec| spec.remedy = format!("\n{}", tool.remedy()))
+    }
+
+    /// Connects its stdin and stdout to [`Process::tell`] and [`Process::lines`].
+    pub fn talking(self) -> Self {
+        self.with(|spec| spec.talks = true)
+    }
+
+    /// Shows each line of its output to `on_line`.
+    pub(crate) fn on_each_line(self, on_line: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.with(|spec| spec.on_line = Arc::new(on_line))
+    }
+
+    /// Keeps its output out of the merged journal. Its own log still has it.
+    pub(crate) fn quiet(self) -> Self {
+        self.with(|spec| spec.quiet = true)
+    }
+
+    /// With `false`, leaves it on real time even if the lab runs on the shared clock.
+    pub(crate) fn clocked(self, clocked: bool) -> Self {
+        Self { clocked, ..self }
+    }
+
+    /// Starts it.
+    pub fn start(self) -> Result<Process> {
+        let Self { lab, mut spec, clocked } = self;
+        if clocked {
+            lab.clock().enrol(&mut spec.command);
+        }
+        let process = spec.start(lab.sandbox())?;
+        lab.clock().introduce(process.id() as i32, process.name(), clocked);
+        Ok(process)
+    }
+}

@@ -1,0 +1,20 @@
+//! A lab's network: hosts, the links between them, and the fault proxy.
+//!
+//! Start with [`LabNetwork`].
+
+mod host;
+mod impairment;
+mod network;
+mod ports;
+mod proxy;
+mod udp;
+mod wire;
+
+pub(crate) use self::host::Host;
+pub(crate) use self::impairment::Impairment;
+pub(crate) use self::network::{Attachment, LabNetwork};
+pub(crate) use self::ports::{bound_udp_ports, dial};
+pub(crate) use self::proxy::Route;
+pub use self::proxy::{Direction, Link};
+pub(crate) use self::udp::UdpLink;
+pub(crate) use self::wire::Wire;

@@ -1,0 +1,16 @@
+//! The fault proxy: one [`Link`] carries all TCP traffic of one device, and breaks it on request.
+//!
+//! A link knows bytes and routes. It reads HTTP heads for the journal, to spare hot reloading, and to know
+//! when a response is owed.
+
+mod connection;
+mod http;
+mod http2;
+mod link;
+mod route;
+mod socks;
+mod tls;
+
+pub use self::link::Link;
+pub use self::route::Direction;
+pub(crate) use self::route::Route;
