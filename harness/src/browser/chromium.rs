@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::cdp::DevTools;
 use super::page::Page;
+use crate::clock::Timers;
 use crate::lab::{Lab, Process};
 use crate::net::Host;
 use crate::sandbox::namespaces;
@@ -45,8 +46,8 @@ pub(crate) struct BrowserOptions {
     pub loopback: bool,
     /// Keep a frozen page's WebSockets open.
     pub keep_frozen_sockets: bool,
-    /// Draw WebGL in software, which makes the start a little slower.
-    pub webgl: bool,
+    /// It runs an app, whose timers must be exact and which may want WebGL. That is a little slower.
+    pub is_a_device: bool,
     /// Names that resolve to the host's loopback. No other name resolves at all.
     pub local_names: Vec<String>,
     pub flags: Vec<String>,
@@ -75,6 +76,7 @@ impl Browser {
             FdMapping { parent_fd: browser_writes.into(), child_fd: 4 },
         ])?;
         let spawn = lab.process(&format!("{name}-chromium"), command).on(&launch.host).quiet().tool(Tool::Chromium);
+        let spawn = spawn.timers(if launch.is_a_device { Timers::ExactInPages } else { Timers::Coarse });
         let browser =
             Self { process: spawn.start()?, session: DevTools::connect(we_write.into(), we_read.into())?, profile };
 
@@ -141,8 +143,8 @@ impl BrowserOptions {
             flags.push(format!("--host-resolver-rules={mapped}MAP * ~NOTFOUND,EXCLUDE 127.0.0.1,EXCLUDE ::1"));
         }
         let optional = [
-            (self.webgl, "--enable-unsafe-swiftshader"),
-            (!self.webgl, "--disable-software-rasterizer"),
+            (self.is_a_device, "--enable-unsafe-swiftshader"),
+            (!self.is_a_device, "--disable-software-rasterizer"),
             (self.loopback, "--allow-loopback-in-peer-connection"),
             // In a lab /dev/shm is private and large; a container's may be too small for a renderer.
             (lab.is_portable(), "--disable-dev-shm-usage"),
@@ -155,9 +157,9 @@ impl BrowserOptions {
 }
 
 /// The sandbox refuses root. It needs the user namespaces that a portable lab on Linux was denied.
-/// And it hides renderers in PID namespaces of their own, where the clock can't address their threads.
+/// And its own filter of system calls would kill a renderer for the calls that the shared clock puts in their place.
 fn can_sandbox(lab: &Lab) -> bool {
-    !nix::unistd::geteuid().is_root()
-        && !lab.clock().reaches_children()
-        && !(lab.is_portable() && namespaces::are_refused())
+    !(nix::unistd::geteuid().is_root()
+        || lab.clock().reaches_children()
+        || lab.is_portable() && namespaces::are_refused())
 }

@@ -93,6 +93,10 @@ enum Task {
         #[arg(last = true)]
         arguments: Vec<OsString>,
     },
+    /// The process that keeps a lab's shared clock.
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Tracer,
     /// One chaos run, inside its lab.
     #[command(hide = true)]
     ChaosCell,
@@ -183,6 +187,8 @@ fn dispatch(command: Task) -> Result<i32> {
             Ok(0)
         }
         Task::Lab { portable, layout, arguments } => sandbox::init::run(portable, &layout, &arguments),
+        #[cfg(target_os = "linux")]
+        Task::Tracer => crate::clock::tracer::run(),
         Task::RunTests(tests) => tests.run(),
     }
 }

@@ -1,27 +1,31 @@
-//! On a platform without the preloaded library, no shared clock can exist.
+//! Only Linux has a shared clock.
 
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::messages::Timers;
 use crate::sandbox::Sandbox;
 
 pub enum SharedClock {}
 
 impl SharedClock {
-    pub fn start(_lab: &Sandbox, _date: SystemTime) -> anyhow::Result<Arc<Self>> {
+    pub fn start(_sandbox: &Sandbox, _date: SystemTime) -> anyhow::Result<Arc<Self>> {
         anyhow::bail!("this platform has no shared clock")
     }
     pub fn now(&self) -> Duration {
         match *self {}
     }
     pub async fn timer(&self, _delay: Duration, _rank: u64) {}
+    pub async fn until_a_port_opens(&self) {}
     pub fn note_activity(&self) {}
-    pub fn count_pacers(&self, _change: i32) {}
+    pub fn pace_until(&self, _end: Duration, _is_wanted: bool) {}
     pub fn tolerate_work(&self, _work: Duration) {}
-    pub fn enrol(&self, _command: &mut Command) {}
-    pub fn introduce(&self, _group: i32, _name: &str, _clocked: bool) {}
-    pub fn defector(&self) -> Option<String> {
+    pub fn enrol(&self, _command: &mut Command, _timers: Timers) {}
+    pub fn exit_of(&self, _process: i32) -> Option<ExitStatus> {
+        None
+    }
+    pub fn escape(&self) -> Option<String> {
         None
     }
 }

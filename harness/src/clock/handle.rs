@@ -1,11 +1,12 @@
 //! The clock, as the rest of the crate uses it.
 
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
+use super::messages::{ON_CLOCK_VARIABLE, Timers};
 use super::shared::SharedClock;
 use crate::sandbox::Sandbox;
 
@@ -17,7 +18,7 @@ pub struct Clock {
 }
 
 /// While this lives, lab time runs no faster than real time.
-pub(crate) struct Pacing(Option<Arc<SharedClock>>);
+pub(crate) struct Pacing(Option<Arc<SharedClock>>, Duration);
 
 impl Clock {
     pub(crate) fn share(&self, sandbox: &Sandbox, date: SystemTime) -> Result<()> {
@@ -67,9 +68,10 @@ impl Clock {
         }
     }
 
-    /// For as long as something that keeps real time is being waited for.
-    pub(crate) fn pace(&self) -> Pacing {
-        Pacing(self.shared.get().inspect(|shared| shared.count_pacers(1)).cloned())
+    /// For as long as something that keeps real time is being waited for, and at most for `limit`.
+    pub(crate) fn pace(&self, limit: Duration) -> Pacing {
+        let end = self.now() + limit;
+        Pacing(self.shared.get().inspect(|shared| shared.pace_until(end, true)).cloned(), end)
     }
 
     /// Sets how much CPU time the lab may use without coming to rest before that counts as a stall.
@@ -86,33 +88,41 @@ impl Clock {
         }
     }
 
-    pub(crate) fn enrol(&self, command: &mut Command) {
+    pub(crate) fn enrol(&self, command: &mut Command, timers: Timers) {
         if let Some(shared) = self.shared.get() {
-            shared.enrol(command);
+            shared.enrol(command, timers);
         }
     }
 
-    /// Names a process group. One that is not `clocked` need not follow the clock, but time still waits while it is busy.
-    pub(crate) fn introduce(&self, group: i32, name: &str, clocked: bool) {
-        if let Some(shared) = self.shared.get() {
-            shared.introduce(group, name, clocked);
+    /// Resolves when a program may have opened a port. Only the tracer tells of that, and only for its own programs.
+    pub(crate) async fn until_a_port_may_be_new(&self, all_are_traced: bool) {
+        match self.shared.get().filter(|_| all_are_traced) {
+            Some(shared) => shared.until_a_port_opens().await,
+            None => self.sleep(Duration::from_millis(250)).await,
         }
+        self.sleep(Duration::ZERO).await;
+    }
+
+    /// How a process with exact timers ended, which only its parent and the tracer know.
+    pub(crate) async fn exit_of(&self, process: i32) -> Option<ExitStatus> {
+        self.sleep(Duration::ZERO).await;
+        self.shared.get()?.exit_of(process)
     }
 
     pub(crate) fn escape(&self) -> Option<String> {
-        self.shared.get()?.defector()
+        self.shared.get()?.escape()
     }
 
     /// Whether a process started from here would be on some lab's shared clock.
     pub(crate) fn reaches_children(&self) -> bool {
-        self.is_shared() || std::env::var_os("CROSSWIRE_CLOCK").is_some()
+        self.is_shared() || std::env::var_os(ON_CLOCK_VARIABLE).is_some()
     }
 }
 
 impl Drop for Pacing {
     fn drop(&mut self) {
         if let Some(shared) = &self.0 {
-            shared.count_pacers(-1);
+            shared.pace_until(self.1, false);
         }
     }
 }

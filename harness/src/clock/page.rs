@@ -1,41 +1,41 @@
-//! The memory that the controller shares with every process on the clock.
+//! The file that the cell and the tracer share, and that every process on the clock maps.
 //!
-//! The preloaded library compiles this file too. All fields are atomics, and all zeroes is valid.
+//! It has three parts: the code that reads the time, the [`SharedPage`], and room for each process to count its reads.
 
-use core::ffi::CStr;
-use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-/// Names the file that holds the [`Page`].
-pub const PAGE_VARIABLE: &CStr = c"CROSSWIRE_CLOCK";
+/// The size of each part: a whole number of pages on any machine.
+pub const PART: usize = 1 << 16;
+pub const FILE_SIZE: usize = 3 * PART;
+/// Only in this lab, which has a `/dev/shm` of its own.
+pub const FILE: &str = "/dev/shm/.crosswire-clock";
 
-/// Interrupts a thread whose deadline has come: a real-time signal that runtimes leave alone.
-pub const WAKE_SIGNAL: i32 = 61;
+pub const SECOND: u64 = 1_000_000_000;
+/// What the monotonic clocks show at lab time zero. Some programs take 0 for "never".
+pub const UPTIME: u64 = 1000 * SECOND;
 
-/// The kernel's ceiling on thread ids. The file is sparse, so unused slots cost nothing.
-const THREAD_IDS: usize = 1 << 22;
-
-/// The calls that set a timer which the kernel keeps, out of the clock's reach.
-pub const KERNEL_TIMERS: [&str; 5] = ["timerfd_settime", "timer_settime", "setitimer", "alarm", "a socket time-out"];
-
+/// All times are in nanoseconds. The code in the first part knows where the first two fields are.
 #[repr(C)]
-pub struct Page {
-    /// Lab time, in nanoseconds.
+pub struct SharedPage {
     pub now: AtomicU64,
-    /// The date at lab time zero, in nanoseconds since 1970.
+    /// The date at lab time zero, since 1970.
     pub epoch: AtomicU64,
-    /// Set by a process that waits for time to pass by reading it over and over.
-    pub spinning: AtomicU32,
-    /// The id of a process that set a kernel timer, and the timer's index in [`KERNEL_TIMERS`].
-    pub stray: [AtomicU32; 2],
-    /// Indexed by thread id, so that neither `fork` nor `exec` needs any bookkeeping.
-    pub slots: [Slot; THREAD_IDS],
+    /// The tick of the cell's first timer, plus one; 0 while it has none.
+    pub first_timer: AtomicU64,
+    /// The tick at which something last happened.
+    pub active_at: AtomicU64,
+    /// Until this lab time, the clock runs no faster than real time.
+    pub paced_until: AtomicU64,
+    /// The CPU time that the lab may use without coming to rest.
+    pub tolerated_work: AtomicU64,
+    /// The cell has been told to fire a timer, and has yet to do so.
+    pub is_firing: AtomicBool,
 }
 
-/// One thread's timed wait.
-#[repr(C)]
-pub struct Slot {
-    /// The lab time at which the wait ends; 0 while there is none.
-    pub deadline: AtomicU64,
-    /// The `timespec` that the kernel was given: far away, until the controller zeroes it.
-    pub timeout: [AtomicI64; 2],
+/// Maps the file for the rest of this process's life.
+pub fn map(file: &File) -> std::io::Result<&'static SharedPage> {
+    let memory = Box::leak(Box::new(memmap2::MmapOptions::new().len(FILE_SIZE).map_raw(file)?));
+    // SAFETY: the part is aligned, large enough and never unmapped. It holds only atomics, which begin as zeroes.
+    Ok(unsafe { &*memory.as_ptr().add(PART).cast() })
 }

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::handle::Lab;
 use super::spawn::Spawn;
+use crate::clock::Timers;
 use crate::journal::{excerpt, fail, require};
 use crate::sandbox::{LINE_LIMIT, Process};
 
@@ -53,7 +54,7 @@ impl<E: DeserializeOwned + Serialize> ProcessGroup<E> {
     }
 
     pub fn add(&mut self, spawn: Spawn) -> Result<usize> {
-        let (index, mut process) = (self.members.len(), spawn.talking().start()?);
+        let (index, mut process) = (self.members.len(), spawn.timers(Timers::Coarse).talking().start()?);
         let (mut lines, exited, news) = (process.lines(), process.exited(), self.news.0.clone());
         tokio::spawn(async move {
             let relay = async {

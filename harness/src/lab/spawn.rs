@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::briefing::BRIEFING_VARIABLE;
 use super::handle::Lab;
+use crate::clock::Timers;
 use crate::journal::Verdict;
 use crate::net::Host;
 use crate::sandbox::{Process, ProcessSpec};
@@ -18,14 +19,14 @@ use crate::tools::{Tool, prepend_paths};
 pub struct Spawn {
     lab: Lab,
     spec: ProcessSpec,
-    clocked: bool,
+    timers: Timers,
 }
 
 impl Lab {
     /// Prepares to run `command` under the name that the journal and messages use for it.
     pub fn process(&self, name: &str, mut command: Command) -> Spawn {
         command.env_remove(BRIEFING_VARIABLE);
-        Spawn { lab: self.clone(), spec: ProcessSpec::new(name, command), clocked: true }
+        Spawn { lab: self.clone(), spec: ProcessSpec::new(name, command), timers: Timers::Exact }
     }
 
     /// The command that a user's program and its first arguments make. A tool stands in where the machine lacks it.
@@ -58,7 +59,7 @@ impl Spawn {
 
     /// Marks it as a vital tool, whose exit is an error that tells how to get another build.
     pub(crate) fn tool(self, tool: Tool) -> Self {
-        self.vital(Verdict::Error).with(|spec| spec.remedy = format!("\n{}", tool.remedy()))
+        self.vital(Verdict::Error).timers(Timers::Coarse).with(|spec| spec.remedy = format!("\n{}", tool.remedy()))
     }
 
     /// Connects its stdin and stdout to [`Process::tell`] and [`Process::lines`].
@@ -76,19 +77,14 @@ impl Spawn {
         self.with(|spec| spec.quiet = true)
     }
 
-    /// With `false`, leaves it on real time even if the lab runs on the shared clock.
-    pub(crate) fn clocked(self, clocked: bool) -> Self {
-        Self { clocked, ..self }
+    /// How it follows the shared clock, if the lab runs on that.
+    pub(crate) fn timers(self, timers: Timers) -> Self {
+        Self { timers, ..self }
     }
 
     /// Starts it.
-    pub fn start(self) -> Result<Process> {
-        let Self { lab, mut spec, clocked } = self;
-        if clocked {
-            lab.clock().enrol(&mut spec.command);
-        }
-        let process = spec.start(lab.sandbox())?;
-        lab.clock().introduce(process.id() as i32, process.name(), clocked);
-        Ok(process)
+    pub fn start(mut self) -> Result<Process> {
+        self.lab.clock().enrol(&mut self.spec.command, self.timers);
+        self.spec.start(self.lab.sandbox())
     }
 }

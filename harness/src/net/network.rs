@@ -200,7 +200,6 @@ impl LabNetwork {
         command.args(flags);
         let spec = ProcessSpec { talks: true, quiet: true, privileged: true, ..ProcessSpec::new(tool.name(), command) };
         let mut helper = ProcessSpec { network: host.network.clone(), ..spec }.start(&self.sandbox)?;
-        self.clock.introduce(helper.id() as i32, tool.name(), false);
         helper.tell(script.trim_end()).await?;
         helper.close_stdin();
         let (mut lines, mut output) = (helper.lines(), String::new());

@@ -23,6 +23,8 @@ pub(crate) use self::audit::{Descendants, Leak, audit};
 pub(crate) use self::handle::{NAMESPACES_REMEDY, Sandbox};
 pub use self::own_command::own_command;
 pub(crate) use self::own_command::{SELF_MARK, mark, skip_the_mark};
+#[cfg(target_os = "linux")]
+pub(crate) use self::process::process_handle;
 pub(crate) use self::process::{LINE_LIMIT, ProcessSpec};
 pub use self::process::{Process, Signal};
 pub(crate) use self::scratch::{CELL_VARIABLE, SCRATCH_VARIABLE, Scratch};

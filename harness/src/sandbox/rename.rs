@@ -28,7 +28,7 @@ pub(super) fn help_descendants() {
     let (hand_over, handed) = std::sync::mpsc::channel();
     // Before the filter, so that this thread's own calls go straight through.
     std::thread::spawn(move || handed.recv().map(serve));
-    let filter = Filter::new(CALLS.iter().map(|(call, ..)| (*call, &[][..], libc::SECCOMP_RET_USER_NOTIF)));
+    let filter = Filter::new(CALLS.iter().map(|(call, ..)| (*call, Vec::new(), libc::SECCOMP_RET_USER_NOTIF)));
     let install = |flags| filter.install(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flags);
     // With the flag, which came in Linux 5.19, no signal interrupts a call that is being helped.
     if let Ok(listener) = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0)) {

@@ -14,15 +14,19 @@ pub(crate) enum Condition {
     IsGiven(u32),
     /// An `int` is above 0.
     IsPositive(u32),
-    /// An `int` has this value.
+    /// An `int` has this value in its low seven bits. Flags stand above them.
     Is(u32, u32),
+    /// An `int` is from 0 to 127.
+    IsSmall(u32),
+    /// An `int` has one of these bits.
+    HasAny(u32, u32),
 }
 
 pub(crate) struct Filter(Vec<sock_filter>);
 
 impl Filter {
     /// Each rule is the number of a call, what its arguments must meet, and the `SECCOMP_RET_*` action to take then.
-    pub fn new<'a>(rules: impl IntoIterator<Item = (libc::c_long, &'a [Condition], u32)>) -> Self {
+    pub fn new(rules: impl IntoIterator<Item = (libc::c_long, Vec<Condition>, u32)>) -> Self {
         let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
         let jump = |test, value, if_true, if_false| step(libc::BPF_JMP | test, value, if_true, if_false);
@@ -37,8 +41,13 @@ impl Filter {
             let mut rule = vec![give(action)];
             for condition in conditions {
                 let rest = rule.len() as u8;
-                let test = match *condition {
-                    Condition::Is(index, value) => vec![load(argument(index)), jump(libc::BPF_JEQ, value, 0, rest)],
+                let test = match condition {
+                    Condition::Is(index, value) => {
+                        let low_bits = step(libc::BPF_ALU | libc::BPF_AND, 127, 0, 0);
+                        vec![load(argument(index)), low_bits, jump(libc::BPF_JEQ, value, 0, rest)]
+                    }
+                    Condition::IsSmall(index) => vec![load(argument(index)), jump(libc::BPF_JSET, !127, rest, 0)],
+                    Condition::HasAny(index, bits) => vec![load(argument(index)), jump(libc::BPF_JSET, bits, 0, rest)],
                     Condition::IsPositive(index) => vec![
                         load(argument(index)),
                         jump(libc::BPF_JEQ, 0, rest + 1, 0),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::browser::serve_folder;
+use crate::clock::Timers;
 use crate::config::{Config, Service};
 use crate::journal::Verdict;
 use crate::lab::{Lab, Process, Signal};
@@ -72,7 +73,7 @@ impl Services {
         let index = self.running.iter().position(|(service, _)| service.name == name);
         let (service, old) = self.running.remove(index.with_context(|| format!("{name} is not a command"))?);
         old.set_vital(None);
-        let _pacing = (!service.clock).then(|| self.lab.clock().pace());
+        let _pacing = (!service.clock).then(|| self.lab.clock().pace(Duration::from_secs(600)));
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
             old.signal(signal);
             self.lab.within(GRACE, old.exited()).await?;
@@ -97,8 +98,12 @@ impl Services {
         command.current_dir(self.base.join(&service.cwd)).env("PWD", self.base.join(&service.cwd));
         command.env("NO_COLOR", "1").envs(service.env.iter().map(|(variable, value)| (variable, expand(value))));
 
-        let _pacing = (!service.clock).then(|| lab.clock().pace());
-        let process = lab.process(name, command).clocked(service.clock).vital(on_exit).start()?;
+        let _pacing = (!service.clock).then(|| lab.clock().pace(Duration::from_secs(600)));
+        let process = lab
+            .process(name, command)
+            .timers(if service.clock { Timers::Exact } else { Timers::Real })
+            .vital(on_exit)
+            .start()?;
         lab.wait_for_port(&process, service.port).await?;
         Ok(process)
     }

@@ -86,7 +86,7 @@ impl Device {
             local_names: names,
             flags,
             mdns: false,
-            webgl: true,
+            is_a_device: true,
         };
         let browser = Browser::launch(lab, name, launch).await?;
         let observer = Observer::attach(lab, name, settings.seed, link.clone(), &browser);
@@ -201,11 +201,12 @@ impl Device {
         &self,
         work: impl FnOnce(&headless_chrome::Tab) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        const LIMIT: Duration = Duration::from_secs(600);
         self.lab.require_namespaces("a debugging port that no other user can reach")?;
         let address = std::fs::read_to_string(self.browser.profile.join("DevToolsActivePort"))?;
         let url = format!("ws://127.0.0.1:{}", address.trim().replace('\n', ""));
         let (host, target) = (self.host.clone(), self.page()?.target.clone());
-        let _pacing = self.lab.clock().pace();
+        let _pacing = self.lab.clock().pace(LIMIT);
         let done = tokio::task::spawn_blocking(move || {
             let browser = host.run(|| headless_chrome::Browser::connect(url).map_err(std::io::Error::other))?;
             browser.register_missing_tabs();
@@ -218,6 +219,6 @@ impl Device {
                 .cloned();
             work(&*tab.context("headless_chrome did not find the page")?)
         });
-        self.lab.wait_for("the work on a Tab", Duration::from_secs(600), async { done.await? }).await
+        self.lab.wait_for("the work on a Tab", LIMIT, async { done.await? }).await
     }
 }

@@ -13,6 +13,9 @@ use crate::net::network::LabNetwork;
 use crate::net::ports::dial;
 use crate::random::Random;
 
+/// The longest that a service on real time is taken to work on one answer. Some messages never get one.
+const ANSWER_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// What has been done to one connection. Nothing ever mends it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Damage {
@@ -140,7 +143,7 @@ impl Link {
 
     /// Lab time must not race past a client's time-outs while a service on real time works on an answer.
     pub(super) fn pace_for(&self, route: &Route) -> Option<Pacing> {
-        route.real_time.then(|| self.0.network.clock.pace())
+        route.real_time.then(|| self.0.network.clock.pace(ANSWER_LIMIT))
     }
 
     pub(super) fn note_exchange(&self, number: u64, line: String) {

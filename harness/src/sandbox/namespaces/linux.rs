@@ -185,7 +185,6 @@ pub fn replace_file(file: &Path, with: &Path) -> Result<()> {
 }
 
 /// Adds a file to `folder`, which need not be writable, as this lab sees it. It keeps two folders in `spare`.
-#[cfg(shared_clock)]
 pub fn add_file(folder: &Path, name: &str, contents: &str, spare: &Path) -> Result<()> {
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     let [original, copy] = ["original", "copy"].map(|name| spare.join(name));

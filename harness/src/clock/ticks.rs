@@ -1,0 +1,46 @@
+//! The instants at which timers fire. Pure.
+//!
+//! An app's own timers fire at the first tick that is not before their deadline. Doing so for a browser's
+//! housekeeping would be slow, so such timers fire on a coarser grid: fine just after something happened, where short
+//! timers chain, and coarser as the quiet lasts.
+
+/// The finest step, in nanoseconds. The extra microsecond carries time strictly past deadlines that
+/// are whole milliseconds away: code that waits for `now > deadline` would spin on an exact hit.
+pub const TICK: u64 = 1_001_000;
+
+/// The coarsest step, in ticks, and so the most by which a coarse timer is late.
+const COARSEST: u64 = 256;
+
+/// The first tick that is not before `time`.
+pub fn tick_at(time: u64) -> u64 {
+    time.div_ceil(TICK)
+}
+
+/// The tick at which a timer that is due at tick `due` fires, if the last activity was at `active_at`.
+pub fn coarse_tick(active_at: u64, due: u64) -> u64 {
+    let quiet = due.saturating_sub(active_at);
+    let step = (quiet.next_power_of_two() / 4).clamp(1, COARSEST);
+    due.max(active_at + quiet.next_multiple_of(step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded_cases(2000))]
+        #[test]
+        fn a_timer_is_never_early_and_only_a_little_late(active_at in 0..1u64 << 30, quiet in 0..5000u64) {
+            let late = coarse_tick(active_at, active_at + quiet) - (active_at + quiet);
+            assert!(late < COARSEST && late <= quiet / 2);
+        }
+
+        /// Or else an unrelated timer could change when the app's fires.
+        #[test]
+        fn timers_due_by_one_point_all_fire_at_it(active_at in 0..1000u64, quiet in 0..3000u64, more in 0..300u64) {
+            let (first, second) = (active_at + quiet, active_at + quiet + more);
+            let point = coarse_tick(active_at, first);
+            assert!(second > point || coarse_tick(active_at, second) == point);
+        }
+    }
+}

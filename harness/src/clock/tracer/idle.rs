@@ -1,0 +1,183 @@
+//! Tells when every thread of the lab is at rest, the cell's own and those on real time included.
+//!
+//! Loopback and veth deliver within the sender's system call, and wake the receiver there, or else
+//! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
+//! is on its way either.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Seek;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::{ClockId, clock_gettime};
+
+use super::thread_state::{ThreadState, WatchedThread};
+use super::tracee::Tracee;
+
+pub struct IdleWatch {
+    /// Its last field is the newest id in the lab, which tells when to list again.
+    load: File,
+    /// The kernel's queues of packets, one line for each CPU.
+    backlogs: File,
+    listed_up_to: Vec<u8>,
+    processes: BTreeMap<i32, WatchedProcess>,
+    /// The thread that is the likeliest to be busy, and its process.
+    pub suspect: (i32, i32),
+}
+
+#[derive(Default)]
+struct WatchedProcess {
+    threads: BTreeMap<i32, WatchedThread>,
+    cpu_time: Duration,
+    /// Its CPU time just before all its threads were last seen at rest.
+    rested_at: Option<Duration>,
+    is_ignored: bool,
+}
+
+impl IdleWatch {
+    pub fn new() -> Result<Self> {
+        // Two descriptors for each thread of up to 32 browsers.
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+        let (load, backlogs) = (File::open("/proc/loadavg")?, File::open("/proc/net/softnet_stat")?);
+        Ok(Self { load, backlogs, listed_up_to: Vec::new(), processes: BTreeMap::new(), suspect: (0, 0) })
+    }
+
+    /// Whether there was an instant, during the call, at which every thread was asleep or stopped.
+    ///
+    /// States are read one after another, so a thread can be woken behind the reader's back. But
+    /// its waker then used CPU time, or is seen running.
+    pub fn is_idle(&mut self) -> Result<bool> {
+        let (thread, process) = self.suspect;
+        let suspect = self.processes.get_mut(&process).filter(|process| !process.is_ignored);
+        if suspect
+            .and_then(|process| process.threads.get_mut(&thread))
+            .is_some_and(|thread| thread.look() == ThreadState::Busy)
+        {
+            return Ok(false);
+        }
+        self.read_cpu_times();
+        // Most looks fail, and on a process that has run.
+        if !self.are_at_rest(true) || self.packets_are_queued()? || !self.are_at_rest(false) {
+            return Ok(false);
+        }
+        self.processes.retain(|_, process| !process.threads.is_empty());
+        // An id is handed out a moment before its thread shows in /proc, so a listing only counts
+        // as complete if nothing ran while it was made. A thread that is new to it may have.
+        let newest = self.newest_id()?;
+        if newest == self.listed_up_to {
+            return Ok(!self.read_cpu_times());
+        }
+        let found_any = self.list()?;
+        if !self.read_cpu_times() && !found_any {
+            self.listed_up_to = newest;
+        }
+        // Look again even if it found none: a new thread may have woken another, and ended, unseen.
+        Ok(false)
+    }
+
+    /// Looks at the processes that have run since they last were at rest, or at the others. Forgets threads that have ended.
+    fn are_at_rest(&mut self, have_run: bool) -> bool {
+        for (&id, process) in self.processes.iter_mut().filter(|(_, process)| !process.is_ignored) {
+            if (process.rested_at != Some(process.cpu_time)) != have_run {
+                continue;
+            }
+            for thread in process.threads.values_mut() {
+                // A signal goes to the main thread, and locks that processes share are held by programs with one thread.
+                let stays_asleep = !have_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
+                if !stays_asleep && thread.look() == ThreadState::Busy {
+                    (self.suspect, process.rested_at) = ((thread.id.0, id), None);
+                    return false;
+                }
+            }
+            process.threads.retain(|_, thread| thread.last_state != ThreadState::Gone);
+            process.rested_at = Some(process.cpu_time);
+        }
+        true
+    }
+
+    /// Has the next look list and read every thread again, which takes a second look.
+    pub fn distrust(&mut self) {
+        self.listed_up_to.clear();
+        self.note_woken(0);
+    }
+
+    /// Has the next look read every thread of `process`, or with 0 of all.
+    pub fn note_woken(&mut self, process: i32) {
+        let woken = self.processes.iter_mut().filter(|(id, _)| process == 0 || **id == process);
+        woken.for_each(|(_, process)| process.rested_at = None);
+    }
+
+    /// From now on time does not wait for `process`.
+    pub fn ignore(&mut self, process: i32) {
+        self.processes.entry(process).or_default().is_ignored = true;
+    }
+
+    /// Each thread that was last seen asleep in some other call than a wait for events, with its process.
+    pub fn blocked(&self) -> impl Iterator<Item = (Tracee, i32)> {
+        let threads =
+            self.processes.iter().flat_map(|(id, process)| process.threads.values().map(move |thread| (thread, *id)));
+        threads
+            .filter(|(thread, _)| thread.last_state == ThreadState::Blocked)
+            .map(|(thread, process)| (thread.id, process))
+    }
+
+    /// Whether the kernel has put off delivering a packet, as it does when a CPU is overworked.
+    fn packets_are_queued(&mut self) -> Result<bool> {
+        const BACKLOG_LENGTH: usize = 11;
+        self.backlogs.rewind()?;
+        let cpus = std::io::read_to_string(&self.backlogs)?;
+        Ok(cpus.lines().filter_map(|cpu| cpu.split(' ').nth(BACKLOG_LENGTH)).any(|length| length != "00000000"))
+    }
+
+    fn newest_id(&self) -> Result<Vec<u8>> {
+        let mut buffer = [0; 128];
+        let length = self.load.read_at(&mut buffer, 0)?;
+        Ok(buffer[..length].rsplit(|byte| *byte == b' ').next().unwrap_or_default().to_vec())
+    }
+
+    /// Returns whether it found a new thread.
+    fn list(&mut self) -> Result<bool> {
+        let ids = |folder: &str| {
+            let entries = fs::read_dir(folder).into_iter().flatten();
+            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
+        };
+        let mut found_any = false;
+        for id in ids("/proc").filter(|id| *id != std::process::id() as i32) {
+            let process = self.processes.entry(id).or_default();
+            for thread in ids(&format!("/proc/{id}/task")) {
+                if process.threads.contains_key(&thread) {
+                    continue;
+                }
+                match WatchedThread::new(id, thread) {
+                    Ok(watched) => _ = process.threads.insert(thread, watched),
+                    Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => continue,
+                    Err(error) => return Err(error).context("the clock can't watch a thread"),
+                }
+                (found_any, process.rested_at) = (found_any || !process.is_ignored, None);
+            }
+        }
+        Ok(found_any)
+    }
+
+    /// Returns whether any has changed.
+    fn read_cpu_times(&mut self) -> bool {
+        let mut changed = false;
+        for (&id, process) in self.processes.iter_mut().filter(|(_, process)| !process.is_ignored) {
+            // The kernel's encoding of CPU clocks, as in `clock_getcpuclockid`.
+            let time = clock_gettime(ClockId::from_raw(!id << 3 | 2)).map_or(Duration::ZERO, Duration::from);
+            changed |= std::mem::replace(&mut process.cpu_time, time) != time;
+        }
+        changed
+    }
+
+    /// The CPU time that the live processes have used.
+    pub fn cpu_time(&mut self) -> Duration {
+        self.read_cpu_times();
+        self.processes.values().map(|process| process.cpu_time).sum()
+    }
+}

@@ -1,0 +1,68 @@
+//! Whether one thread is at rest, by its files in `/proc`.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::tracee::Tracee;
+
+/// How the kernel's functions begin in which nearly every thread waits for its next event.
+const LOCK_WAITS: [&str; 2] = ["futex_do_wait", "futex_wait"];
+const EVENT_WAITS: [&str; 4] = ["do_epoll_wait", "ep_poll", "do_sys_poll", "poll_schedule_timeout"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ThreadState {
+    Busy,
+    /// On a futex, from which as a rule only its own process wakes it.
+    OnALock,
+    Polling,
+    /// Asleep in any other call.
+    Blocked,
+    /// By a signal or the tracer, or as a zombie.
+    Stopped,
+    Gone,
+}
+
+pub struct WatchedThread {
+    pub id: Tracee,
+    pub last_state: ThreadState,
+    stat: File,
+    /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
+    wchan: Option<File>,
+}
+
+impl WatchedThread {
+    pub fn new(process: i32, id: i32) -> io::Result<Self> {
+        let open = |file| File::open(format!("/proc/{process}/task/{id}/{file}"));
+        Ok(Self { id: Tracee(id), last_state: ThreadState::Busy, stat: open("stat")?, wchan: open("wchan").ok() })
+    }
+
+    /// The letter in `stat` alone won't do. A thread takes the letter `S` before it sleeps, and may work for long
+    /// under it, or lose its CPU: `wait` reaps a child that way.
+    pub fn look(&mut self) -> ThreadState {
+        let mut buffer = [0; 40];
+        let length = self.wchan.as_ref().and_then(|wchan| wchan.read_at(&mut buffer, 0).ok()).unwrap_or(0);
+        let is_in = |places: &[&str]| places.iter().any(|place| buffer[..length].starts_with(place.as_bytes()));
+        self.last_state = if is_in(&LOCK_WAITS) {
+            ThreadState::OnALock
+        } else if is_in(&EVENT_WAITS) {
+            ThreadState::Polling
+        } else {
+            match self.letter() {
+                None => ThreadState::Gone,
+                Some(b'R' | b'D') => ThreadState::Busy,
+                // The kernel answers only when the thread is running, or has left its queue for the CPU.
+                Some(_) if length <= 1 && self.id.describe("syscall").starts_with("running") => ThreadState::Busy,
+                Some(b'S') => ThreadState::Blocked,
+                Some(_) => ThreadState::Stopped,
+            }
+        };
+        self.last_state
+    }
+
+    fn letter(&self) -> Option<u8> {
+        let mut start = [0; 40];
+        let length = self.stat.read_at(&mut start, 0).ok()?;
+        start.get(start[..length].iter().rposition(|byte| *byte == b')')? + 2).copied()
+    }
+}
