@@ -116,7 +116,7 @@ impl App {
     }
 }
 
-pub(in crate::chaos) fn cast_of(config: &Config) -> Result<Cast> {
+pub(crate) fn cast_of(config: &Config) -> Result<Cast> {
     let breakable = config.services.iter().filter(|service| service.faults && service.folder.is_none());
     Ok(Cast {
         devices: config.app()?.devices.clone(),

@@ -13,7 +13,7 @@ use super::hooks::{self, Hooks};
 use super::tab::{Observer, Seen};
 use crate::browser::{Browser, BrowserOptions, PATIENCE, Page};
 use crate::config::{Config, FrozenSockets};
-use crate::journal::excerpt;
+use crate::journal::{Verdict, excerpt};
 use crate::lab::{Lab, Link};
 use crate::net::{Host, UdpLink};
 use crate::stack::routes;
@@ -138,7 +138,7 @@ impl Device {
             navigated?;
             ensure!(
                 !self.seen().crashed,
-                crate::Verdict::Fail.because(format!("{}'s page crashed as it loaded", self.name))
+                Verdict::Fail.because(format!("{}'s page crashed as it loaded", self.name))
             );
             let status = page
                 .evaluate("performance.getEntriesByType('navigation')[0]?.responseStatus")

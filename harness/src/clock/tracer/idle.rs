@@ -61,8 +61,8 @@ impl IdleWatch {
             return Ok(false);
         }
         self.read_cpu_times();
-        // Most looks fail, and on a process that has run.
-        if !self.are_at_rest(true) || self.packets_are_queued()? || !self.are_at_rest(false) {
+        // Most looks fail, and these do so before the many quiet threads are read.
+        if self.packets_are_queued()? || !self.are_at_rest(true) || self.read_cpu_times() || !self.are_at_rest(false) {
             return Ok(false);
         }
         self.processes.retain(|_, process| !process.threads.is_empty());
@@ -80,22 +80,22 @@ impl IdleWatch {
         Ok(false)
     }
 
-    /// Looks at the processes that have run since they last were at rest, or at the others. Forgets threads that have ended.
-    fn are_at_rest(&mut self, have_run: bool) -> bool {
+    /// Looks at the threads that are `lively`, and then with `false` at the rest. Forgets those that have ended.
+    fn are_at_rest(&mut self, lively: bool) -> bool {
         for (&id, process) in self.processes.iter_mut().filter(|(_, process)| !process.is_ignored) {
-            if (process.rested_at != Some(process.cpu_time)) != have_run {
-                continue;
-            }
-            for thread in process.threads.values_mut() {
+            let has_run = process.rested_at != Some(process.cpu_time);
+            for thread in process.threads.values_mut().filter(|thread| thread.is_lively == lively) {
                 // A signal goes to the main thread, and locks that processes share are held by programs with one thread.
-                let stays_asleep = !have_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
+                let stays_asleep = !has_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
                 if !stays_asleep && thread.look() == ThreadState::Busy {
                     (self.suspect, process.rested_at) = ((thread.id.0, id), None);
                     return false;
                 }
             }
-            process.threads.retain(|_, thread| thread.last_state != ThreadState::Gone);
-            process.rested_at = Some(process.cpu_time);
+            if !lively {
+                process.threads.retain(|_, thread| thread.last_state != ThreadState::Gone);
+                process.rested_at = Some(process.cpu_time);
+            }
         }
         true
     }

@@ -125,15 +125,21 @@ impl Stepper {
     fn await_idle(&mut self) -> Result<()> {
         let (mut began, mut work_before) = (Instant::now(), None);
         loop {
+            self.handle_stops();
             // A thread that has stopped looks idle, so stops are asked for after the look too.
-            if !self.handle_stops() && self.watch.is_idle()? && !self.has_news() {
+            if self.watch.is_idle()? && !self.has_news() {
                 return Ok(());
             }
             let waited = began.elapsed();
             if waited > RESTLESS_LIMIT && self.give_up_on_the_suspect(waited, &mut work_before) {
                 (began, work_before) = (Instant::now(), None);
             }
-            self.pause((waited / 8).clamp(Duration::from_micros(30), Duration::from_millis(2)))?;
+            // A look costs far more than a stop, and most stops are not the last of their instant.
+            let next_look = Instant::now() + (waited / 8).clamp(Duration::from_micros(30), Duration::from_millis(2));
+            while let Some(time) = next_look.checked_duration_since(Instant::now()) {
+                self.pause(time)?;
+                self.handle_stops();
+            }
         }
     }
 

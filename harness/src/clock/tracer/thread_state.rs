@@ -10,6 +10,8 @@ use super::tracee::Tracee;
 const LOCK_WAITS: [&str; 2] = ["futex_do_wait", "futex_wait"];
 const EVENT_WAITS: [&str; 4] = ["do_epoll_wait", "ep_poll", "do_sys_poll", "poll_schedule_timeout"];
 
+const CALL_WAITS: [&str; 6] = ["do_wait", "anon_pipe_read", "pipe_read", "__skb_wait_for_more", "unix_stream_", "inet_csk_accept"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum ThreadState {
     Busy,
@@ -26,6 +28,8 @@ pub enum ThreadState {
 pub struct WatchedThread {
     pub id: Tracee,
     pub last_state: ThreadState,
+    /// Whether it has ever been seen busy since its first rest. Most of a browser's threads never are.
+    pub is_lively: bool,
     stat: File,
     /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
     wchan: Option<File>,
@@ -34,7 +38,7 @@ pub struct WatchedThread {
 impl WatchedThread {
     pub fn new(process: i32, id: i32) -> io::Result<Self> {
         let open = |file| File::open(format!("/proc/{process}/task/{id}/{file}"));
-        Ok(Self { id: Tracee(id), last_state: ThreadState::Busy, stat: open("stat")?, wchan: open("wchan").ok() })
+        Ok(Self { id: Tracee(id), last_state: ThreadState::Busy, is_lively: false, stat: open("stat")?, wchan: open("wchan").ok() })
     }
 
     /// The letter in `stat` alone won't do. A thread takes the letter `S` before it sleeps, and may work for long
@@ -43,10 +47,15 @@ impl WatchedThread {
         let mut buffer = [0; 40];
         let length = self.wchan.as_ref().and_then(|wchan| wchan.read_at(&mut buffer, 0).ok()).unwrap_or(0);
         let is_in = |places: &[&str]| places.iter().any(|place| buffer[..length].starts_with(place.as_bytes()));
+        let was_at_rest = self.last_state != ThreadState::Busy;
         self.last_state = if is_in(&LOCK_WAITS) {
             ThreadState::OnALock
         } else if is_in(&EVENT_WAITS) {
             ThreadState::Polling
+        } else if is_in(&CALL_WAITS) {
+            ThreadState::Blocked
+        } else if is_in(&["ptrace_stop"]) {
+            ThreadState::Stopped
         } else {
             match self.letter() {
                 None => ThreadState::Gone,
@@ -57,6 +66,7 @@ impl WatchedThread {
                 Some(_) => ThreadState::Stopped,
             }
         };
+        self.is_lively |= was_at_rest && self.last_state == ThreadState::Busy;
         self.last_state
     }
 
