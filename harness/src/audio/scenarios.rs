@@ -133,8 +133,9 @@ impl Ends<'_> {
     /// Both legs lose this share of datagrams, both ways, once they are connected.
     pub async fn loss(&self, loss: f64) -> Result<()> {
         let mut broadcast = Broadcast::open(self.lab, None).await?;
+        let here = Host::default();
         let link = || {
-            UdpLink::new(self.lab.network(), &Host::default(), (Ipv4Addr::LOCALHOST, 0).into(), broadcast.relay.address)
+            UdpLink::new(self.lab.network(), (&here, (Ipv4Addr::LOCALHOST, 0).into()), (&here, broadcast.relay.address))
         };
         let links = [link()?, link()?];
         // A group for each frame makes the most datagrams.

@@ -1,26 +1,33 @@
 //! Runs plans in labs of their own, and shrinks those that fail.
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
+
+use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
 use super::replay::Replay;
 use super::run::REPLAY_FILE;
 use super::step::Step;
+use super::targets::Targets;
 use super::{shrink, web};
 use crate::config::Config;
 use crate::journal::{CellResult, Folder, Verdict, file_name};
-use crate::lab::{Briefing, Launch};
+use crate::lab::{Briefing, Launch, is_portable_chosen};
 use crate::sandbox::Scratch;
+use crate::stack::Stack;
 
 /// The budget for shrinking one failure.
 pub(crate) const SHRINK_RUNS: u32 = 300;
 pub(crate) const SHRINK_TIME: Duration = Duration::from_secs(300);
 const CONFIRMATIONS: usize = 5;
+const PREPARE_CELL: &str = "prepare";
+/// So that what was prepared lies in the past of each run.
+const PREPARED_BEFORE: Duration = Duration::from_secs(600);
 const SHRUNK_FILE: &str = "shrunk.json";
 
 /// What the runs of one command share.
@@ -28,7 +35,9 @@ pub(crate) struct Batch {
     pub config: Config,
     pub out: PathBuf,
     pub jobs: usize,
-    pub real_time: Option<String>,
+    real_time: Option<String>,
+    /// Holds the files that the `prepare` commands left.
+    prepared: Option<Scratch>,
 }
 
 /// A failure, made short.
@@ -40,16 +49,50 @@ pub(crate) struct Story {
     pub out_of_budget: bool,
 }
 
+/// What one of a batch's labs is to do.
+#[derive(Serialize, Deserialize)]
+enum ChaosJob {
+    /// Run the `prepare` commands, with the clock at this date, and save the files.
+    Prepare(SystemTime),
+    Run(Plan),
+}
+
 impl Batch {
+    pub fn new(config: Config, out: PathBuf, jobs: usize, real_time: Option<String>) -> Result<Self> {
+        // In portable mode each run prepares for itself, as nothing there tells which files have changed.
+        let is_worth_saving =
+            config.services.iter().any(|service| !service.prepare.is_empty()) && !is_portable_chosen()?;
+        let prepared = is_worth_saving.then(|| Scratch::new(PREPARE_CELL)).transpose()?;
+        Ok(Self { config, out, jobs, real_time, prepared })
+    }
+
     pub fn launch(&self, name: &str, plan: &Plan) -> Result<Launch> {
-        let job = serde_json::to_vec(&(&self.config.file, plan))?;
-        let (name, out, real_time) = (name.into(), self.out.clone(), self.real_time.clone());
-        let project = self.config.working_folders();
-        Ok(Launch { name, axis: "chaos".into(), out, real_time, project, ..Launch::of_command("chaos-cell", job) })
+        self.launch_job(name, ChaosJob::Run(plan.clone()))
+    }
+
+    /// The lab that must pass before any run that begins at `start`, if the config has anything to prepare.
+    pub fn preparation(&self, start: SystemTime) -> Result<Option<Launch>> {
+        self.prepared
+            .as_ref()
+            .map(|_| self.launch_job(PREPARE_CELL, ChaosJob::Prepare(start - PREPARED_BEFORE)))
+            .transpose()
+    }
+
+    fn launch_job(&self, name: &str, job: ChaosJob) -> Result<Launch> {
+        let prepared = self.prepared.as_ref().map(|folder| folder.path().to_owned());
+        Ok(Launch {
+            name: name.into(),
+            axis: "chaos".into(),
+            out: self.out.clone(),
+            real_time: self.real_time.clone(),
+            project: self.config.working_folders(),
+            shared_folders: prepared.iter().cloned().collect(),
+            ..Launch::of_command("chaos-cell", serde_json::to_vec(&(&self.config.file, &prepared, job))?)
+        })
     }
 
     pub fn check(&self, replay: &Replay) -> Result<()> {
-        replay.check(&web::cast_of(&self.config)?)
+        replay.check(&Targets::of(&self.config)?)
     }
 
     /// Shrinks the run that gave `failed`, and saves the result with its evidence.
@@ -72,7 +115,7 @@ impl Batch {
         };
         let is_spent = || runs.get() >= SHRINK_RUNS || began.elapsed() >= SHRINK_TIME;
         let still_fails = async |steps: &[Step]| if is_spent() { None } else { Some(try_steps(steps).await.is_some()) };
-        let steps = shrink::shrink(original.steps.clone(), &web::cast_of(&self.config)?, self.jobs, still_fails).await;
+        let steps = shrink::shrink(original.steps.clone(), &Targets::of(&self.config)?, self.jobs, still_fails).await;
         let out_of_budget = is_spent();
 
         let again: Vec<_> =
@@ -100,6 +143,20 @@ impl std::fmt::Display for Story {
 
 /// The other half of [`Batch::launch`], inside the lab.
 pub(crate) fn perform() -> Result<i32> {
-    let (briefing, (config, plan)) = Briefing::with_job::<(PathBuf, Plan)>()?;
-    briefing.perform(Verdict::Error, async |lab| web::run(lab, &Config::load(Path::new(&config))?, &plan).await)
+    let (briefing, (config, prepared, job)) = Briefing::with_job::<(PathBuf, Option<PathBuf>, ChaosJob)>()?;
+    briefing.perform(Verdict::Error, async |lab| {
+        let config = Config::load(&config)?;
+        let date = match job {
+            ChaosJob::Run(plan) => return web::run_prepared(lab, &config, &plan, prepared.as_deref()).await,
+            ChaosJob::Prepare(date) => date,
+        };
+        let began = SystemTime::now();
+        lab.fast_forward(date)?;
+        // A build may work for long without a pause.
+        lab.clock().tolerate_work(PREPARED_BEFORE);
+        let mut stack = Stack::new(lab, &config, 0).await?;
+        stack.prepare_only().await?;
+        stack.stop_all().await?;
+        lab.sandbox().save_changes(&prepared.unwrap_or_default(), began)
+    })
 }

@@ -39,12 +39,13 @@ mod shrink;
 mod situation;
 mod step;
 mod subject;
+mod targets;
 mod web;
 
 pub use self::plan::{Leave, Plan, Scenario};
 pub use self::replay::Replay;
 pub(crate) use self::replay::STEP_LIMIT;
-pub use self::situation::Cast;
 pub use self::step::{Sockets, Step};
 pub use self::subject::Subject;
+pub use self::targets::Cast;
 pub use self::web::{App, Device, run};

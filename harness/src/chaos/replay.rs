@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::situation::{Cast, Situation};
 use super::step::Step;
+use super::targets::Targets;
 use crate::config::{parse_duration, read_text, suggestion};
 
 const FORMAT_VERSION: u32 = 1;
@@ -66,10 +66,10 @@ impl Replay {
         Ok(Self { seed, start, settle: parse_duration(&settle).context("`settle`")?, steps })
     }
 
-    /// Checks that each step is aimed at someone in `cast`.
-    pub(crate) fn check(&self, cast: &Cast) -> Result<()> {
+    /// Checks that each step is aimed at someone in `targets`.
+    pub(crate) fn check(&self, targets: &Targets) -> Result<()> {
         for (index, step) in self.steps.iter().enumerate() {
-            let known = Situation::calm(cast).targets(step.rule().aim);
+            let known = targets.all(step.rule().aim);
             let choices = Vec::from_iter(known.iter().map(|target| target.join(" to ")));
             ensure!(
                 known.contains(&step.target()),

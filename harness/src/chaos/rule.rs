@@ -1,5 +1,7 @@
 //! What a row of the table of actions can say about a step. Pure.
 
+use crate::config::Action;
+
 /// A fault that lasts until another step undoes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -9,6 +11,9 @@ pub(super) enum Fault {
     Closed,
     Offline,
     Down,
+    Stopped,
+    Paused,
+    Severed,
 }
 
 impl std::fmt::Display for Fault {
@@ -20,12 +25,19 @@ impl std::fmt::Display for Fault {
 /// The faults under which a page is not in front of its user.
 pub(super) const UNSEEN: &[Fault] = &[Fault::Hidden, Fault::Frozen, Fault::Closed];
 
+/// The faults under which a copy of a service does no work.
+pub(super) const AWAY: &[Fault] = &[Fault::Stopped, Fault::Paused];
+
 /// Whom a step can be aimed at.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Aim {
     Nobody,
     Device,
     Service,
+    /// One copy of a service that is a program.
+    Replica,
+    /// A copy of one service, and a copy of another that it may connect to.
+    Link,
 }
 
 /// When a step makes sense, and what it changes.
@@ -41,11 +53,27 @@ pub(super) struct Rule {
     pub begins: Option<Fault>,
     /// It also ends these, if they hold.
     pub replaces: &'static [Fault],
+    /// Unless it has a weight of its own, it is drawn only for what is `durable`.
+    pub needs_durable: bool,
+    /// Unless it has a weight of its own, it is off where one of these is.
+    pub off_with: &'static [Action],
+    /// It starts a program, which may rightly give up if the services before it are away.
+    pub needs_backends: bool,
 }
 
 impl Rule {
     pub const fn on(aim: Aim, weight: u16) -> Self {
-        Self { aim, weight, undoes: None, unless: &[], begins: None, replaces: &[] }
+        Self {
+            aim,
+            weight,
+            undoes: None,
+            unless: &[],
+            begins: None,
+            replaces: &[],
+            needs_durable: false,
+            off_with: &[],
+            needs_backends: false,
+        }
     }
 
     pub const fn undoes(self, fault: Fault) -> Self {
@@ -62,6 +90,18 @@ impl Rule {
 
     pub const fn replaces(self, replaces: &'static [Fault]) -> Self {
         Self { replaces, ..self }
+    }
+
+    pub const fn needs_durable(self) -> Self {
+        Self { needs_durable: true, ..self }
+    }
+
+    pub const fn off_with(self, off_with: &'static [Action]) -> Self {
+        Self { off_with, ..self }
+    }
+
+    pub const fn needs_backends(self) -> Self {
+        Self { needs_backends: true, ..self }
     }
 }
 

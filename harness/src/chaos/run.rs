@@ -9,9 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::judge::{self, Agreement, States};
 use super::replay::Replay;
-use super::situation::{Cast, Situation};
+use super::situation::Situation;
 use super::step::Step;
 use super::subject::Subject;
+use super::targets::Cast;
 use crate::journal::{Event, FaultCounts, Verdict, excerpt};
 use crate::lab::Lab;
 
@@ -38,8 +39,8 @@ impl<'a, S: Subject> Run<'a, S> {
         let (cast, (any_effect, last_states, seen_to_agree, faults)) = (subject.cast(), Default::default());
         Self {
             lab,
+            situation: Situation::calm(&subject.targets()),
             subject,
-            situation: Situation::calm(&cast),
             cast,
             replay,
             any_effect,
@@ -57,7 +58,7 @@ impl<'a, S: Subject> Run<'a, S> {
     }
 
     pub async fn take(&mut self, step: &Step) -> Result<()> {
-        if !self.situation.allows(step) {
+        if !self.situation.admits(step) {
             self.note_skipped(step, "it makes no sense here".into());
             return Ok(());
         }
@@ -78,15 +79,12 @@ impl<'a, S: Subject> Run<'a, S> {
             }
             _ => self.perform(step).await?,
         }
-        let rule = step.rule();
-        if !matches!(step, Step::Act { .. } | Step::Wait { .. })
-            && (rule.undoes.is_none() || matches!(step, Step::Freeze { .. }))
-        {
-            let missed = self.subject.last_fault_missed();
-            *(if missed { &mut self.faults.skipped } else { &mut self.faults.applied }) += 1;
-            if missed {
-                self.note_skipped(step, "there was no connection to break".into());
-            }
+        let is_a_fault = !matches!(step, Step::Act { .. } | Step::Wait { .. }) && step.rule().undoes.is_none();
+        self.faults.applied += u32::from(is_a_fault || matches!(step, Step::Freeze { .. }));
+        if !matches!(step, Step::Wait { .. }) && self.subject.last_fault_missed() {
+            (self.faults.applied, self.faults.skipped) =
+                (self.faults.applied.saturating_sub(1), self.faults.skipped + 1);
+            self.note_skipped(step, "there was no connection to break".into());
         }
         self.glance().await;
         Ok(())

@@ -41,7 +41,11 @@ impl<S: Subject> Run<'_, S> {
         let mut doubt = None;
         match scenario {
             Scenario::Random(count) => {
-                self.take_all(&schedule::draw(self.replay.seed, *count, &self.cast, weights)).await?;
+                let mut weights = weights.clone();
+                if !self.subject.can_pause() {
+                    weights.entry(Action::Pause).or_insert(0);
+                }
+                self.take_all(&schedule::draw(self.replay.seed, *count, &self.subject.targets(), &weights)).await?;
                 if weights.get(&Action::Act) != Some(&0) {
                     self.make_up_for_no_effect(&initial, *count).await?;
                 }

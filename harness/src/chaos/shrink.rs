@@ -6,8 +6,9 @@ use std::mem::discriminant;
 
 use futures_util::future::join_all;
 
-use super::situation::{Cast, Situation};
+use super::situation::Situation;
 use super::step::Step;
+use super::targets::Targets;
 
 /// Waits are not halved below this.
 const SHORTEST_WAIT_MS: u32 = 200;
@@ -17,19 +18,19 @@ const SHORTEST_WAIT_MS: u32 = 200;
 /// Tries `width` candidates at a time. `still_fails` gives `None` once the budget is spent.
 pub(super) async fn shrink(
     steps: Vec<Step>,
-    cast: &Cast,
+    targets: &Targets,
     width: usize,
     still_fails: impl AsyncFn(&[Step]) -> Option<bool>,
 ) -> Vec<Step> {
     let mut search =
-        Search { best: Situation::calm(cast).sensible(steps), cast, width, still_fails, tried: HashSet::new() };
+        Search { best: Situation::calm(targets).sensible(steps), targets, width, still_fails, tried: HashSet::new() };
     search.run().await;
     search.best
 }
 
 struct Search<'a, F> {
     best: Vec<Step>,
-    cast: &'a Cast,
+    targets: &'a Targets,
     width: usize,
     still_fails: F,
     tried: HashSet<String>,
@@ -63,7 +64,8 @@ impl<F: AsyncFn(&[Step]) -> Option<bool>> Search<'_, F> {
     async fn sweep(&mut self, edit: impl Fn(&[Step], usize) -> Option<Vec<Step>>) -> Option<bool> {
         let (mut at, mut improved) = (0, false);
         loop {
-            let edits = (at..).map_while(|at| Some((at, Situation::calm(self.cast).sensible(edit(&self.best, at)?))));
+            let edits =
+                (at..).map_while(|at| Some((at, Situation::calm(self.targets).sensible(edit(&self.best, at)?))));
             let untried = edits.filter(|(_, steps)| *steps != self.best && !self.tried.contains(&format!("{steps:?}")));
             let batch: Vec<_> = untried.take(self.width).collect();
             let Some((last, _)) = batch.last() else { return Some(improved) };

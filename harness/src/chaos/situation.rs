@@ -2,52 +2,74 @@
 
 use std::collections::BTreeSet;
 
-use super::rule::{Aim, Draw, Fault, UNSEEN};
+use super::rule::Fault::{self, *};
+use super::rule::{AWAY, Aim, Draw, UNSEEN};
 use super::step::{RULES, Step};
+use super::targets::Targets;
 
-/// Whom steps can be aimed at.
-#[derive(Clone, Debug, Default)]
-pub struct Cast {
-    /// The devices.
-    pub devices: Vec<String>,
-    /// The services that may go down or be restarted.
-    pub services: Vec<String>,
-}
-
-/// The order in which the calm undoes faults: the network first, so that pages can load.
-const UNDOING: [Fault; 5] = [Fault::Down, Fault::Offline, Fault::Frozen, Fault::Hidden, Fault::Closed];
+/// The order in which the calm undoes faults: the services and the network first, so that pages can load.
+const UNDOING: [Fault; 8] = [Severed, Down, Paused, Stopped, Offline, Frozen, Hidden, Closed];
 
 #[derive(Clone, Debug)]
 pub(super) struct Situation {
-    cast: Cast,
+    targets: Targets,
     /// Each with the target that it is on.
     pub faults: BTreeSet<(Vec<String>, Fault)>,
 }
 
 impl Situation {
-    pub fn calm(cast: &Cast) -> Self {
-        Self { cast: cast.clone(), faults: BTreeSet::new() }
+    pub fn calm(targets: &Targets) -> Self {
+        Self { targets: targets.clone(), faults: BTreeSet::new() }
     }
 
-    /// Every target of this kind.
-    pub fn targets(&self, aim: Aim) -> Vec<Vec<String>> {
-        let each = |names: &[String]| names.iter().map(|name| vec![name.clone()]).collect();
-        match aim {
-            Aim::Nobody => vec![Vec::new()],
-            Aim::Device => each(&self.cast.devices),
-            Aim::Service => each(&self.cast.services),
-        }
+    fn has(&self, target: &[&String], faults: &[Fault]) -> bool {
+        self.faults.iter().any(|(on, fault)| faults.contains(fault) && on.iter().eq(target.iter().copied()))
     }
 
+    /// For a step whose target is one of [`Targets::all`].
     pub fn allows(&self, step: &Step) -> bool {
         let (rule, target) = (step.rule(), step.target());
-        let has = |fault: &Fault| self.faults.contains(&(target.clone(), *fault));
-        self.targets(rule.aim).contains(&target) && rule.undoes.iter().all(has) && !rule.unless.iter().any(has)
+        let names = Vec::from_iter(&target);
+        let takes_a_copy = matches!(rule.aim, Aim::Replica | Aim::Link) && rule.undoes.is_none();
+        rule.undoes.is_none_or(|fault| self.has(&names, &[fault]))
+            && !self.has(&names, rule.unless)
+            && !(takes_a_copy && self.is_the_last_of_several(&names))
+            && !(rule.needs_backends && self.lacks_a_backend(&target[0]))
+    }
+
+    /// Whether the target's last name is a copy whose fellows are all away, or out of its first name's reach.
+    fn is_the_last_of_several(&self, target: &[&String]) -> bool {
+        let Some((last, start)) =
+            target.split_last().and_then(|(last, start)| Some((self.targets.replica(last)?, start)))
+        else {
+            return false;
+        };
+        let mut fellows = self
+            .targets
+            .replicas
+            .iter()
+            .filter(|other| other.service == last.service && other.name != last.name)
+            .peekable();
+        let is_lost = |name| self.has(&[name], AWAY) || self.has(&[start, &[name]].concat(), &[Severed]);
+        fellows.peek().is_some() && fellows.all(|fellow| is_lost(&fellow.name))
+    }
+
+    fn lacks_a_backend(&self, name: &String) -> bool {
+        let Some(replica) = self.targets.replica(name) else { return false };
+        self.faults.iter().any(|(on, fault)| *fault == Severed && on[0] == *name)
+            || self.targets.before(replica).any(|backend| {
+                self.has(&[&backend.name], AWAY) || replica.is_durable && self.has(&[&backend.service], &[Down])
+            })
+    }
+
+    /// Whether `step` is aimed at someone, and makes sense now.
+    pub fn admits(&self, step: &Step) -> bool {
+        self.targets.all(step.rule().aim).contains(&step.target()) && self.allows(step)
     }
 
     /// Takes `step` if it makes sense now, and says whether it did.
     pub fn take(&mut self, step: &Step) -> bool {
-        if !self.allows(step) {
+        if !self.admits(step) {
             return false;
         }
         let (rule, target) = (step.rule(), step.target());
@@ -66,7 +88,11 @@ impl Situation {
             let leads_to_calm = |begins: Option<Fault>| begins.is_none_or(|next| UNDOING[place..].contains(&next));
             let undoer = RULES.iter().find(|(_, rule)| rule.undoes == Some(*fault) && leads_to_calm(rule.begins));
             let (action, rule) = undoer.expect("the table undoes every fault");
-            let targets = BTreeSet::from_iter(self.targets(rule.aim));
+            let mut targets = self.targets.all(rule.aim);
+            // Copies start in the config's order, and all else goes by name.
+            if rule.aim != Aim::Replica {
+                targets.sort();
+            }
             targets.into_iter().map(|target| Step::drawn(*action, &target, Draw::default()))
         });
         self.clone().sensible(candidates)

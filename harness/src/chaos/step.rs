@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::rule::Aim::{self, Device, Nobody, Service};
+use super::rule::Aim::{self, Device, Link, Nobody, Replica, Service};
 use super::rule::Fault::*;
-use super::rule::{Draw, Rule, UNSEEN};
+use super::rule::{AWAY, Draw, Rule, UNSEEN};
 use crate::config::Action;
 use crate::net::Direction;
 
@@ -15,14 +15,14 @@ use crate::net::Direction;
 macro_rules! actions {
     (
         $draw:ident;
-        $($(#[$doc:meta])* $action:ident($($target:ident),*) { $($field:ident: $kind:ty = $drawn:expr),* } $rule:expr, $story:expr;)*
+        $($(#[$doc:meta])* $action:ident($($target:ident),*) { $($(#[$attribute:meta])* $field:ident: $kind:ty = $drawn:expr),* } $rule:expr, $story:expr;)*
     ) => {
         /// One thing that happens. `docs/chaos.md` says what each does.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
         #[allow(missing_docs, reason = "the fields name the target")]
         pub enum Step {
-            $($(#[$doc])* $action { $($target: String,)* $($field: $kind,)* },)*
+            $($(#[$doc])* $action { $($target: String,)* $($(#[$attribute])* $field: $kind,)* },)*
         }
 
         /// In the order of the draw, on which the steps of a seed depend.
@@ -92,7 +92,7 @@ actions! {
     /// The device loses its network.
     Offline(device) { sockets: Sockets = draw.either(Sockets::Cut, Sockets::HalfOpen) }
         Rule::on(Device, 2).unless(&[Offline]).begins(Offline),
-        format!("{device} goes offline, and its sockets are {}", if *sockets == Sockets::Cut { "cut" } else { "left half-open" });
+        format!("{device} goes offline, and its sockets are {}", sockets.fate());
     /// The network returns.
     Online(device) {} Rule::on(Device, 3).undoes(Offline), format!("{device} comes back online");
     /// No device can reach the service.
@@ -116,15 +116,39 @@ actions! {
     /// The page is reloaded.
     Reload(device) {} Rule::on(Device, 1).unless(UNSEEN), format!("{device} is reloaded");
     /// The service's process is ended and started again.
-    Restart(service) {} Rule::on(Service, 0).unless(&[Down]), format!("{service} is restarted");
+    Restart(service) {} Rule::on(Replica, 1).unless(&[Down, Stopped, Paused]).needs_durable().needs_backends(),
+        format!("{service} is restarted");
+    /// The service is ended by SIGTERM, and stays away. Its files stay.
+    Stop(service) {} Rule::on(Replica, 1).unless(AWAY).begins(Stopped).needs_durable(), format!("{service} is stopped");
+    /// Likewise, by SIGKILL.
+    Kill(service) {} Rule::on(Replica, 1).unless(AWAY).begins(Stopped).needs_durable(), format!("{service} is killed");
+    /// The service is started again.
+    Start(service) {} Rule::on(Replica, 8).undoes(Stopped).needs_backends(), format!("{service} is started");
+    /// The service's processes stop where they are.
+    Pause(service) {} Rule::on(Replica, 1).unless(AWAY).begins(Paused).off_with(&[Action::Down]), format!("{service} is paused");
+    /// They go on.
+    Unpause(service) {} Rule::on(Replica, 6).undoes(Paused), format!("{service} goes on");
+    /// The connections from one service to another break, and new ones fail.
+    Sever(from, to) { #[serde(default)] sockets: Sockets = draw.either(Sockets::Cut, Sockets::HalfOpen) }
+        Rule::on(Link, 2).unless(&[Severed]).begins(Severed).needs_durable(),
+        format!("{from} loses {to}, and their sockets are {}", sockets.fate());
+    /// New connections from the one to the other work again.
+    Mend(from, to) {} Rule::on(Link, 6).undoes(Severed), format!("{from} can reach {to} again");
 }
 
-/// What going offline does to the connections that are open.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What losing a network does to the connections that are open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sockets {
     /// They are reset.
+    #[default]
     Cut,
     /// They go silent.
     HalfOpen,
+}
+
+impl Sockets {
+    fn fate(self) -> &'static str {
+        if self == Self::Cut { "cut" } else { "left half-open" }
+    }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::judge::StateText;
-use super::situation::Cast;
 use super::step::Step;
+use super::targets::{Cast, Targets};
 
 /// Something that chaos can be done to.
 #[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]
@@ -27,6 +27,18 @@ pub trait Subject {
 
     /// Whether the last step was a socket fault that found no socket to hit. It then counts as skipped.
     fn last_fault_missed(&self) -> bool {
+        false
+    }
+
+    /// [`Subject::cast`], with the copies of its services.
+    #[doc(hidden)]
+    fn targets(&self) -> Targets {
+        self.cast().into()
+    }
+
+    /// Whether it can take `pause`, which is otherwise drawn by default.
+    #[doc(hidden)]
+    fn can_pause(&self) -> bool {
         false
     }
 

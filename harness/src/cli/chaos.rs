@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anstream::println;
 use anyhow::{Context, Result};
@@ -80,7 +80,7 @@ fn batch(common: &RunOptions, real_time: bool, jobs: usize) -> Result<Batch> {
     let config = Config::load(file).and_then(|config| config.app().map(drop).map(|()| config)).map_err(Usage::from)?;
     // Without namespaces, two runs would want the same ports.
     let jobs = if jobs > 1 && is_portable_chosen()? { 1 } else { jobs };
-    Ok(Batch { config, out: common.out.clone(), jobs, real_time: real_time.then(|| "--real-time was given".into()) })
+    Batch::new(config, common.out.clone(), jobs, real_time.then(|| "--real-time was given".into()))
 }
 
 fn replay_command(file: &Path, common: &RunOptions, real_time: bool) -> String {
@@ -111,6 +111,9 @@ impl ChaosArguments {
         let again = |file: &str| replay_command(&batch.out.join(file), &self.common, self.real_time);
 
         let mut runner = Runner::new(&batch.out)?;
+        if !runner.prepare(batch.preparation(SystemTime::now())?).await {
+            return runner.finish(self.sharing.shard("chaos"));
+        }
         runner
             .run_all(self.sharing.share(launches)?, batch.jobs, |cell| cell.rerun = cell.replay.as_deref().map(again))
             .await;
@@ -153,6 +156,7 @@ impl ReplayArguments {
         let batch = batch(&self.common, self.real_time, 1)?;
         let replay = Replay::load(&self.file).map_err(Usage::from)?;
         batch.check(&replay).with_context(|| self.file.display().to_string()).map_err(Usage::from)?;
+        let preparation = batch.preparation(replay.start)?;
         let mut launch = batch.launch(&format!("replay-seed-{}", replay.seed), &replay.into())?;
         // A cell starts by clearing its folder.
         if launch
@@ -164,6 +168,9 @@ impl ReplayArguments {
         }
         // The file is most likely among the earlier results, so those stay.
         let mut runner = Runner::keeping_evidence(&batch.out)?;
+        if !runner.prepare(preparation).await {
+            return runner.finish(None);
+        }
         runner
             .run_all(vec![launch], 1, |cell| {
                 cell.rerun = Some(replay_command(&self.file, &self.common, self.real_time))

@@ -115,6 +115,19 @@ impl Runner {
         outcome
     }
 
+    /// Runs a lab that the cells depend on, and returns whether they can run. Only if not does it count as a cell.
+    pub async fn prepare(&mut self, launch: Option<Launch>) -> bool {
+        let Some(launch) = launch else { return true };
+        let Some(result) = self.unless_interrupted(launch.run()).await else { return true };
+        if result.verdict == Verdict::Pass {
+            println!("prepared the services ({:.1} s)", result.wall_ms as f64 / 1000.0);
+            return true;
+        }
+        println!("{}", report::cell_line(&result));
+        self.cells.push(result);
+        false
+    }
+
     /// Prints each verdict as it comes, after `amend` has seen it.
     pub async fn run_all(&mut self, launches: Vec<Launch>, jobs: usize, amend: impl Fn(&mut CellResult)) {
         let total: usize = launches.iter().map(|launch| launch.parts.len().max(1)).sum();

@@ -14,7 +14,7 @@ use super::text;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct App {
-    /// What each device opens. `{device}` stands for its name.
+    /// What each device opens. `{device}` stands for its name, and `{run}` for a name that no other run has.
     pub url: String,
     /// The devices' names.
     #[serde(default = "two_devices")]
@@ -55,11 +55,14 @@ fn default_settle() -> Duration {
 }
 
 impl App {
-    pub(crate) fn url_for(&self, device: &str) -> Result<url::Url> {
+    pub(crate) fn url_for(&self, device: &str, run: &str) -> Result<url::Url> {
         const ESCAPED: &percent_encoding::AsciiSet =
             &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let url = url::Url::parse(
-            &self.url.replace("{device}", &percent_encoding::utf8_percent_encode(device, ESCAPED).to_string()),
+            &self
+                .url
+                .replace("{run}", run)
+                .replace("{device}", &percent_encoding::utf8_percent_encode(device, ESCAPED).to_string()),
         )?;
         ensure!(["http", "https"].contains(&url.scheme()), "{:?} does not start with http:// or https://", self.url);
         Ok(url)

@@ -39,4 +39,11 @@ pub enum Action {
     Open,
     Reload,
     Restart,
+    Stop,
+    Kill,
+    Start,
+    Pause,
+    Unpause,
+    Sever,
+    Mend,
 }

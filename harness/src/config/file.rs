@@ -16,6 +16,7 @@ use super::text::{read_text, suggestion};
 const FORMAT_VERSION: u32 = 1;
 pub(crate) const SIZE_LIMIT: u64 = 1 << 20;
 const DEVICE_LIMIT: usize = 32;
+const COPY_LIMIT: usize = 64;
 
 /// A whole `crosswire.toml`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -108,12 +109,23 @@ impl Config {
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        let copies: usize = self.services.iter().map(|service| usize::from(service.replicas)).sum();
+        ensure!(copies <= COPY_LIMIT, "the services have {copies} copies in all, and the limit is {COPY_LIMIT}");
         let (mut names, mut ports) = (BTreeSet::new(), BTreeSet::new());
         for service in &self.services {
             let place = || format!("[[service]] {:?}", service.name);
             ensure!(names.insert(service.name.to_lowercase()), "{}: two services have this name; rename one", place());
-            ensure!(ports.insert(service.port), "{}: two services have port {}; change one", place(), service.port);
             service.check(self.folder()).with_context(place)?;
+            for port in service.declared_ports() {
+                ensure!(ports.insert(port), "{}: two services have port {port}; change one", place());
+            }
+            for replica in service.replica_names().iter().filter(|_| service.replicas > 1) {
+                ensure!(
+                    names.insert(replica.to_lowercase()),
+                    "{}: {replica:?} is another service's name; rename one",
+                    place()
+                );
+            }
         }
         for (table, members) in
             [("engine", &self.engines), ("client", &self.clients), ("audio-peer", &self.audio_peers)]
@@ -146,10 +158,11 @@ impl Config {
                 names.insert(device.to_lowercase()),
                 "[app] `devices`: {device:?} is another device's or a service's name; rename it"
             );
-            let url = app.url_for(device).context("[app] `url` should be like \"http://localhost:8080/\"")?;
+            let url = app.url_for(device, "run").context("[app] `url` should be like \"http://localhost:8080/\"")?;
             let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
             let is_served = |service: &Service| {
-                service.names().any(|name| name == host) || (service.port == port && is_loopback(host))
+                service.names().any(|name| name == host)
+                    || (service.declared_ports().any(|own| own == port) && is_loopback(host))
             };
             ensure!(
                 self.services.iter().any(is_served),

@@ -14,6 +14,6 @@ pub use self::chaos::{Action, Chaos};
 pub(crate) use self::file::SIZE_LIMIT;
 pub use self::file::{Config, Member};
 pub use self::known::KnownFailure;
-pub use self::service::Service;
 pub(crate) use self::service::is_loopback;
+pub use self::service::{Ready, Service};
 pub(crate) use self::text::{parse_duration, read_text, suggestion};

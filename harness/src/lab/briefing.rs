@@ -20,6 +20,8 @@ pub(crate) struct Briefing {
     pub is_portable: bool,
     /// Why the shared clock must not be used.
     pub real_time: Option<String>,
+    /// The folder of sockets that lead to ports of the machine.
+    pub machine_ports: Option<PathBuf>,
 }
 
 /// What the cell tells the owner.
@@ -30,6 +32,8 @@ pub(super) enum Ending {
     Lacks(Tool),
     /// It must start afresh on real time, for this reason.
     NeedsRealTime(String),
+    /// It must start afresh on real time, with a way to these ports of the machine.
+    NeedsPorts(Vec<u16>),
 }
 
 impl Briefing {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::briefing::Briefing;
 use crate::clock::Clock;
 use crate::journal::{CellResult, Journal};
-use crate::net::{LabNetwork, dial};
+use crate::net::{Host, LabNetwork};
 use crate::sandbox::{Process, Sandbox, Scratch};
 use crate::tools::{Program, Tool};
 
@@ -65,6 +65,12 @@ impl Lab {
     /// Where the user's programs run, if not in this process's own folder.
     pub(crate) fn programs_folder(&self) -> &OnceLock<PathBuf> {
         &self.0.programs_folder
+    }
+
+    /// A name that no other run has: lower-case letters and digits.
+    pub(crate) fn run_name(&self) -> String {
+        let unique = self.sandbox().scratch().file_name().unwrap_or_default().as_encoded_bytes();
+        format!("run{}", hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(unique)[..8]))
     }
 
     /// The lab's time.
@@ -159,25 +165,31 @@ impl Lab {
         self.within(time, std::future::pending::<()>()).await.map(drop)
     }
 
-    /// The one way to wait for what no event tells of. Returns whether `holds` became true within `limit`.
-    /// It asks less and less often, and never later than an eighth of the time that has passed.
+    /// Waits for what no event tells of. Returns whether `holds` became true within `limit`.
     pub(crate) async fn poll(&self, limit: Duration, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<bool> {
         let began = self.clock().now();
-        loop {
-            let waited = self.clock().now() - began;
-            let is_true = holds().await?;
-            if is_true || waited >= limit {
-                return Ok(is_true);
+        while !holds().await? {
+            if !self.pause_before_asking_again(began, limit).await? {
+                return Ok(false);
             }
+        }
+        Ok(true)
+    }
+
+    /// One pause of a wait that `began` at that lab time: an eighth of the time so far. False once `limit` has passed.
+    pub(crate) async fn pause_before_asking_again(&self, began: Duration, limit: Duration) -> Result<bool> {
+        let waited = self.clock().now() - began;
+        if waited < limit {
             self.pause((waited / 8).clamp(Duration::from_millis(2), Duration::from_secs(1))).await?;
         }
+        Ok(waited < limit)
     }
 
     /// Waits until `server`, on the lab's own network, accepts connections on `port`.
     pub(crate) async fn wait_for_port(&self, server: &Process, port: u16) -> Result<()> {
         const LIMIT: Duration = Duration::from_secs(60);
         let what = format!("{} to listen on port {port}", server.name());
-        let listens = self.poll(LIMIT, async || Ok(dial(port).await.is_ok())).await;
+        let listens = self.poll(LIMIT, async || Ok(Host::default().dial(port).await.is_ok())).await;
         ensure!(
             listens.with_context(|| format!("while waiting for {what}"))?,
             "waited {} s in vain for {what}; check its `port`{}",

@@ -5,7 +5,7 @@
 //! removes the obstacle and starts it afresh.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Once;
 use std::time::Instant;
@@ -14,6 +14,7 @@ use anstream::eprintln;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::briefing::{BRIEFING_VARIABLE, Briefing, ENDING_FILE, Ending, JOB_FILE};
+use super::machine_ports::PortRelay;
 use crate::journal::{CellResult, Folder, GridPlace, JOURNAL_FILE, RESULT_FILE, Verdict, file_name, one_line};
 use crate::sandbox::{
     CELL_VARIABLE, NAMESPACES_REMEDY, SCRATCH_VARIABLE, Scratch, mark, namespaces, own_command, process_tree,
@@ -114,7 +115,7 @@ impl Launch {
 
     async fn try_run(&self) -> Result<CellResult> {
         let mut real_time = self.real_time.clone();
-        let mut provided = Vec::new();
+        let (mut provided, mut relay) = (Vec::new(), None);
         loop {
             self.parts.iter().try_for_each(|part| Folder::of_cell(&part.evidence()).map(drop))?;
             let evidence = Folder::of_cell(&self.evidence())?;
@@ -122,7 +123,7 @@ impl Launch {
             self.store(&evidence, &self.label(CellResult::error("the cell did not finish".into())))?;
             evidence.write(JOB_FILE, &self.job)?;
             let started = Instant::now();
-            let status = self.attempt(&evidence, real_time.clone()).await?;
+            let status = self.attempt(&evidence, real_time.clone(), relay.as_ref().map(PortRelay::path)).await?;
             let _ = std::fs::remove_file(evidence.path().join(JOB_FILE));
             let output = std::fs::read(evidence.path().join(OUTPUT_FILE)).unwrap_or_default();
             let output = String::from_utf8_lossy(&output).trim().to_owned();
@@ -147,6 +148,10 @@ impl Launch {
                     SAID.call_once(|| eprintln!("starting again on real time: {}", one_line(&reason)));
                     real_time = Some(reason);
                 }
+                Ending::NeedsPorts(ports) => {
+                    relay = Some(PortRelay::open(&self.name, &ports).await?);
+                    real_time.get_or_insert("an `external` service keeps real time".into());
+                }
                 Ending::Lacks(tool) => {
                     ensure!(!provided.contains(&tool), "inside the lab, {} is not installed", tool.name());
                     tokio::task::spawn_blocking(move || tool.provide()).await??;
@@ -156,19 +161,30 @@ impl Launch {
         }
     }
 
-    async fn attempt(&self, evidence: &Folder, real_time: Option<String>) -> Result<ExitStatus> {
+    async fn attempt(&self, evidence: &Folder, real_time: Option<String>, relay: Option<&Path>) -> Result<ExitStatus> {
         let (scratch, is_portable) = (Scratch::new(&self.name)?, is_portable_chosen()?);
         let mut init = own_command()?;
         init.arg("lab").args(is_portable.then_some("--portable")).arg(scratch.path());
-        let written = self.parts.iter().chain([self]).map(Self::evidence).chain(self.shared_folders.clone());
+        let written = self
+            .parts
+            .iter()
+            .chain([self])
+            .map(Self::evidence)
+            .chain(self.shared_folders.clone())
+            .chain(relay.map(Into::into));
         for (flag, folder) in written
             .map(|folder| ("--real", folder))
             .chain(self.project.iter().map(|folder| ("--project", folder.clone())))
         {
             init.arg(flag).arg(std::path::absolute(folder)?);
         }
-        let briefing =
-            Briefing { evidence: evidence.path().into(), scratch: scratch.path().into(), is_portable, real_time };
+        let briefing = Briefing {
+            evidence: evidence.path().into(),
+            scratch: scratch.path().into(),
+            is_portable,
+            real_time,
+            machine_ports: relay.map(Into::into),
+        };
         let output = evidence.append(OUTPUT_FILE)?;
         init.arg("--")
             .args(&self.arguments)

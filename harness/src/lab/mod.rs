@@ -9,6 +9,7 @@ mod group;
 mod handle;
 mod known;
 mod launch;
+mod machine_ports;
 mod perform;
 mod spawn;
 

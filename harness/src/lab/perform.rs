@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 
 use super::briefing::{Briefing, ENDING_FILE, Ending};
 use super::handle::{Lab, block_on};
+use super::machine_ports::MissingPorts;
 use crate::journal::{CellResult, Folder, Journal, RESULT_FILE, Suspect, Verdict, file_name};
 use crate::tools::MissingTool;
 
@@ -49,6 +50,9 @@ fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
     if let Some(MissingTool(tool)) = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         return Ending::Lacks(*tool);
     }
+    if let Some(MissingPorts(ports)) = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+        return Ending::NeedsPorts(ports.clone());
+    }
     let mut result = lab.record(|result| {
         let lasting =
             CellResult { tools: result.tools.clone(), real_time: result.real_time.clone(), ..CellResult::default() };
@@ -81,6 +85,7 @@ impl Lab {
         self.journal().move_to(Folder::reopen(own))?;
         match ending {
             Ending::Lacks(tool) => Err(MissingTool(tool).into()),
+            Ending::NeedsPorts(ports) => Err(MissingPorts(ports).into()),
             Ending::NeedsRealTime(reason) => bail!(reason),
             Ending::Judged(result) => {
                 let result = CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result };

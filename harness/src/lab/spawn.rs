@@ -13,7 +13,7 @@ use crate::clock::Timers;
 use crate::journal::Verdict;
 use crate::net::Host;
 use crate::sandbox::{Process, ProcessSpec};
-use crate::tools::{Tool, prepend_paths};
+use crate::tools::Tool;
 
 /// A process that is about to start. See [`Lab::process`].
 pub struct Spawn {
@@ -35,7 +35,7 @@ impl Lab {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.programs_folder().get().map_or(Path::new("."), PathBuf::as_path));
         if let Some(tool) = Tool::that_provides(program).filter(|_| which::which(program).is_err()) {
-            prepend_paths(&mut command, "PATH", &[self.tool(tool)?.path.with_file_name("")]);
+            self.tool(tool)?.put_within_reach_of(&mut command);
         }
         Ok(command)
     }
@@ -57,9 +57,14 @@ impl Spawn {
         self.with(|spec| spec.vital = Some(verdict))
     }
 
+    /// Adds this to the message about such an exit.
+    pub(crate) fn explained(self, remark: String) -> Self {
+        self.with(|spec| spec.remedy = format!("\n{remark}"))
+    }
+
     /// Marks it as a vital tool, whose exit is an error that tells how to get another build.
     pub(crate) fn tool(self, tool: Tool) -> Self {
-        self.vital(Verdict::Error).timers(Timers::Coarse).with(|spec| spec.remedy = format!("\n{}", tool.remedy()))
+        self.vital(Verdict::Error).timers(Timers::Coarse).explained(tool.remedy())
     }
 
     /// Connects its stdin and stdout to [`Process::tell`] and [`Process::lines`].

@@ -26,16 +26,13 @@ impl Host {
         format!("host{}", self.number)
     }
 
-    /// Moves the calling thread to this host. Async-signal-safe.
-    fn enter(&self) -> io::Result<()> {
-        self.network.as_deref().map_or(Ok(()), namespaces::enter_network)
-    }
-
     /// Runs `open` on this host. The sockets that it opens stay there, whichever thread uses them.
-    pub(crate) fn run<T: Send>(&self, open: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-        std::thread::scope(|scope| {
-            scope.spawn(|| self.enter().and_then(|()| open())).join().expect("opening a socket does not panic")
-        })
+    pub(crate) fn run<T>(&self, open: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let Some(network) = &self.network else { return open() };
+        let own = File::open("/proc/thread-self/ns/net")?;
+        namespaces::enter_network(network)?;
+        let opened = open();
+        namespaces::enter_network(&own).and(opened)
     }
 
     /// Listens on this host's `address`.

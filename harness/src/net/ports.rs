@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Result, bail};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
+use super::host::Host;
 use super::network::LabNetwork;
 
 impl LabNetwork {
@@ -40,30 +41,54 @@ impl LabNetwork {
     }
 }
 
-/// Connects to a port of the lab's own loopback. A server told to use `localhost` may be on either address.
-pub(crate) async fn dial(port: u16) -> std::io::Result<TcpStream> {
-    let addresses: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
-    let stream = TcpStream::connect(&addresses[..]).await?;
-    // A port that nobody listens on can be picked as the source too, and then answers itself.
-    if stream.local_addr()?.port() == port {
-        stream.set_zero_linger()?;
-        return Err(std::io::ErrorKind::ConnectionRefused.into());
-    }
-    Ok(stream)
+/// A socket that waits for whoever comes.
+pub(crate) struct OpenPort {
+    /// Where it can be reached from its own host.
+    pub address: SocketAddr,
+    pub inode: u64,
 }
 
-/// The UDP ports that are bound on the lab's own network.
-pub(crate) fn bound_udp_ports() -> Vec<SocketAddr> {
-    let mut bound = std::collections::BTreeMap::new();
-    // IPv4 last, so that it wins where a port is bound in both.
-    for (table, loopback) in
-        [("udp6", Ipv6Addr::LOCALHOST.into()), ("udp", std::net::IpAddr::from(Ipv4Addr::LOCALHOST))]
-    {
-        let rows = std::fs::read_to_string(format!("/proc/self/net/{table}")).unwrap_or_default();
-        let ports = rows
-            .lines()
-            .filter_map(|row| u16::from_str_radix(row.split_whitespace().nth(1)?.rsplit_once(':')?.1, 16).ok());
-        bound.extend(ports.map(|port| (port, SocketAddr::new(loopback, port))));
+impl Host {
+    /// Connects to a port of its loopback. A server told to use `localhost` may be on either address.
+    pub(crate) async fn dial(&self, port: u16) -> io::Result<TcpStream> {
+        let stream = match self.run(TcpSocket::new_v4)?.connect((Ipv4Addr::LOCALHOST, port).into()).await {
+            Ok(stream) => stream,
+            Err(_) => self.run(TcpSocket::new_v6)?.connect((Ipv6Addr::LOCALHOST, port).into()).await?,
+        };
+        // A port that nobody listens on can be picked as the source too, and then answers itself.
+        if stream.local_addr()?.port() == port {
+            stream.set_zero_linger()?;
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        stream.set_nodelay(true).map(|()| stream)
     }
-    bound.into_values().collect()
+
+    /// `protocol` is `tcp` or `udp`. Those of IPv4 come last. Only Linux tells.
+    pub(crate) fn open_ports(&self, protocol: &str) -> Vec<OpenPort> {
+        let ports = |(version, loopback): (&str, IpAddr)| {
+            let table = self.run(|| std::fs::read_to_string(format!("/proc/thread-self/net/{protocol}{version}")));
+            Vec::from_iter(table.unwrap_or_default().lines().filter_map(|row| parse_row(row, loopback)))
+        };
+        [("6", Ipv6Addr::LOCALHOST.into()), ("", Ipv4Addr::LOCALHOST.into())].into_iter().flat_map(ports).collect()
+    }
+}
+
+fn parse_row(row: &str, loopback: IpAddr) -> Option<OpenPort> {
+    let fields = Vec::from_iter(row.split_whitespace());
+    let port = |index: usize| u16::from_str_radix(fields.get(index)?.rsplit_once(':')?.1, 16).ok();
+    let (local, inode) = (port(1)?, fields.get(9)?.parse().ok()?);
+    (port(2)? == 0).then_some(OpenPort { address: SocketAddr::new(loopback, local), inode })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_row_of_sockets() {
+        let (row, loopback) = ("0: 0100007F:1F90 00000000:0000 0A 0:0 00:0 0 1000 0 77 1", Ipv4Addr::LOCALHOST.into());
+        assert_eq!(parse_row(row, loopback).map(|open| (open.address.port(), open.inode)), Some((8080, 77)));
+        assert!(parse_row(&row.replace(":0000", ":0050"), loopback).is_none());
+        crate::testing::fuzz_text(row, |text| _ = parse_row(text, loopback));
+    }
 }

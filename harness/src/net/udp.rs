@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,27 +19,55 @@ use super::impairment::{Impairer, Impairment, PacketCounts};
 use super::network::LabNetwork;
 use crate::clock::Clock;
 
+/// A client that has been silent for longer no longer counts as connected.
+const FLOW_LIFE: Duration = Duration::from_secs(30);
+
 /// Relays datagrams between any number of clients and one server, until it is dropped.
 pub struct UdpLink {
     address: SocketAddr,
-    impairer: Arc<Mutex<Impairer>>,
-    _relay: AbortOnDropHandle<()>,
+    relay: Arc<Relay>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Relay {
+    clock: Clock,
+    front: Arc<UdpSocket>,
+    impairer: Mutex<Impairer>,
+    flows: Mutex<HashMap<SocketAddr, Flow>>,
+}
+
+/// The datagrams of one client.
+#[derive(Clone)]
+struct Flow {
+    to_server: Arc<UdpSocket>,
+    last_sent: Duration,
+    /// For each direction: towards the server, and back.
+    silent: [bool; 2],
 }
 
 impl UdpLink {
-    /// Makes `server` appear at `address` on `host`.
-    pub fn new(network: &LabNetwork, host: &Host, address: SocketAddr, server: SocketAddr) -> Result<Self> {
+    /// Makes a server appear at an address on another host. Each is a host with an address there.
+    pub fn new(
+        network: &LabNetwork,
+        (host, address): (&Host, SocketAddr),
+        server: (&Host, SocketAddr),
+    ) -> Result<Self> {
         let front =
             host.run(|| std::net::UdpSocket::bind(address)).with_context(|| format!("can't relay UDP {address}"))?;
-        let impairer = Impairer::new(0, Impairment::default());
-        let (address, impairer) = (front.local_addr()?, Arc::new(Mutex::new(impairer)));
-        let (front, network, shared) = (with_large_buffer(front)?, network.clone(), impairer.clone());
-        let relay = tokio::spawn(async move {
-            if let Err(error) = relay(&network.clock, front, server, shared).await {
-                network.sandbox.raise_alarm(error.context("a UDP link failed"));
+        let (address, impairer) = (front.local_addr()?, Mutex::new(Impairer::new(0, Impairment::default())));
+        let relay = Arc::new(Relay {
+            clock: network.clock.clone(),
+            front: with_large_buffer(front)?,
+            impairer,
+            flows: Mutex::default(),
+        });
+        let (running, sandbox) = (relay.clone().run(server.0.clone(), server.1), network.sandbox.clone());
+        let task = tokio::spawn(async move {
+            if let Err(error) = running.await {
+                sandbox.raise_alarm(error.context("a UDP link failed"));
             }
         });
-        Ok(Self { address, impairer, _relay: AbortOnDropHandle::new(relay) })
+        Ok(Self { address, relay, _task: AbortOnDropHandle::new(task) })
     }
 
     /// Where clients should send.
@@ -49,14 +77,25 @@ impl UdpLink {
 
     /// Applies to datagrams that enter from now on. `seed` decides which of them it hits.
     pub fn impair(&self, seed: u64, impairment: Impairment) {
-        let mut impairer = self.impairer.lock().expect("no holder panics");
+        let mut impairer = locked(&self.relay.impairer);
         impairer.counts = std::mem::replace(&mut *impairer, Impairer::new(seed, impairment)).counts;
+    }
+
+    /// Drops for good what the present clients send, or are sent. Returns how many there are.
+    pub fn silence(&self, directions: [bool; 2]) -> usize {
+        let (mut flows, now) = (locked(&self.relay.flows), self.relay.clock.now());
+        let live = flows.values_mut().filter(|flow| now < flow.last_sent + FLOW_LIFE);
+        live.map(|flow| flow.silent = [0, 1].map(|way| flow.silent[way] || directions[way])).count()
     }
 
     /// The proof that the impairment happened.
     pub fn counts(&self) -> PacketCounts {
-        self.impairer.lock().expect("no holder panics").counts
+        locked(&self.relay.impairer).counts
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
 }
 
 /// With as large a buffer as the system allows, so that the link loses only what it counts.
@@ -66,50 +105,53 @@ fn with_large_buffer(socket: std::net::UdpSocket) -> Result<Arc<UdpSocket>> {
     Ok(Arc::new(UdpSocket::from_std(socket)?))
 }
 
-async fn relay(clock: &Clock, front: Arc<UdpSocket>, server: SocketAddr, impairer: Arc<Mutex<Impairer>>) -> Result<()> {
-    let mut backs = HashMap::new();
-    let mut returns = JoinSet::new();
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        let (length, client) = front.recv_from(&mut buffer).await?;
-        let back = match backs.entry(client) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let loopback: std::net::IpAddr =
-                    if server.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
-                let back = with_large_buffer(std::net::UdpSocket::bind((loopback, 0))?)?;
-                let (clock, impairer, front, listener) = (clock.clone(), impairer.clone(), front.clone(), back.clone());
-                returns.spawn(async move {
-                    let mut buffer = vec![0; 1 << 16];
-                    while let Ok(length) = listener.recv(&mut buffer).await {
-                        pass(&clock, &impairer, 1, &buffer[..length], &front, client).await;
-                    }
-                });
-                new.insert(back)
+impl Relay {
+    async fn run(self: Arc<Self>, host: Host, server: SocketAddr) -> Result<()> {
+        let (mut returns, mut buffer) = (JoinSet::new(), vec![0; 1 << 16]);
+        loop {
+            let (length, client) = self.front.recv_from(&mut buffer).await?;
+            let flow = match locked(&self.flows).entry(client) {
+                Entry::Occupied(mut known) => {
+                    known.get_mut().last_sent = self.clock.now();
+                    known.get().clone()
+                }
+                Entry::Vacant(new) => {
+                    let socket = host.run(|| std::net::UdpSocket::bind((server.ip(), 0)))?;
+                    socket.connect(server)?;
+                    let to_server = with_large_buffer(socket)?;
+                    returns.spawn(self.clone().carry_back(to_server.clone(), client));
+                    new.insert(Flow { to_server, last_sent: self.clock.now(), silent: [false; 2] }).clone()
+                }
+            };
+            if !flow.silent[0] {
+                self.pass(0, &buffer[..length], &flow.to_server, None).await;
+            }
+        }
+    }
+
+    async fn carry_back(self: Arc<Self>, from_server: Arc<UdpSocket>, client: SocketAddr) {
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            // An error says that the server was away.
+            let Ok(length) = from_server.recv(&mut buffer).await else { continue };
+            if !locked(&self.flows)[&client].silent[1] {
+                self.pass(1, &buffer[..length], &self.front, Some(client)).await;
+            }
+        }
+    }
+
+    async fn pass(&self, direction: usize, datagram: &[u8], from: &Arc<UdpSocket>, to: Option<SocketAddr>) {
+        let Some(hold) = locked(&self.impairer).delay_of(direction, self.clock.now()) else { return };
+        let (clock, from, datagram) = (self.clock.clone(), from.clone(), datagram.to_vec());
+        let send = async move {
+            if !hold.is_zero() {
+                clock.sleep(hold).await;
+            }
+            match to {
+                Some(to) => from.send_to(&datagram, to).await,
+                None => from.send(&datagram).await,
             }
         };
-        pass(clock, &impairer, 0, &buffer[..length], back, server).await;
-    }
-}
-
-async fn pass(
-    clock: &Clock,
-    impairer: &Mutex<Impairer>,
-    direction: usize,
-    datagram: &[u8],
-    from: &Arc<UdpSocket>,
-    to: SocketAddr,
-) {
-    let hold = impairer.lock().expect("no holder panics").delay_of(direction, clock.now());
-    match hold {
-        None => {}
-        Some(Duration::ZERO) => drop(from.send_to(datagram, to).await),
-        Some(hold) => {
-            let (clock, from, datagram) = (clock.clone(), from.clone(), datagram.to_vec());
-            tokio::spawn(async move {
-                clock.sleep(hold).await;
-                from.send_to(&datagram, to).await
-            });
-        }
+        if hold.is_zero() { _ = send.await } else { _ = tokio::spawn(send) }
     }
 }

@@ -91,22 +91,6 @@ fn variable(process: &Process, name: &str) -> Option<String> {
     entries.find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 
-/// The processes that were below one process at some moment.
-pub(crate) struct Descendants(Vec<(sysinfo::Pid, u64)>);
-
-impl Descendants {
-    pub fn of(ancestor: u32) -> Self {
-        Self(ProcessTree::list().below(ancestor).map(|process| (process.pid(), process.start_time())).collect())
-    }
-
-    /// The names of those that still run, whoever their parent is now.
-    pub fn survivors(&self) -> Vec<String> {
-        let tree = ProcessTree::list();
-        let same = tree.live().filter(|process| self.0.contains(&(process.pid(), process.start_time())));
-        same.map(|process| process.name().to_string_lossy().into_owned()).collect()
-    }
-}
-
 impl std::fmt::Display for Leak {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&crate::journal::one_line(&format!("leak: {} left {}; removed", self.cell, self.what)))

@@ -12,8 +12,8 @@ impl Sandbox {
     /// Lets processes write to `folders` without changing them. Returns the folder that then stands for `/`.
     ///
     /// A copy stands at the same depth as its original, among links to the neighbours of each ancestor, so that paths
-    /// such as `../server.js` and `../node_modules` keep working. The folders in `left_out` are not copied.
-    pub fn make_disposable(&self, folders: &[PathBuf], left_out: &[&Path]) -> Result<PathBuf> {
+    /// such as `../server.js` and `../node_modules` keep working. Results and scratch folders are not copied.
+    pub fn make_disposable(&self, folders: &[PathBuf]) -> Result<PathBuf> {
         let is_covered = |folder: &PathBuf| {
             nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK) != Err(nix::errno::Errno::EROFS)
         };
@@ -21,7 +21,11 @@ impl Sandbox {
             return Ok("/".into());
         }
         let root = self.folder("copy")?;
-        stand_in(folders, &root, &[left_out, &[&self.scratch().with_file_name("")]].concat())?;
+        let evidence = self.journal().folder().unwrap_or_default();
+        let out = Some(evidence.with_file_name(""))
+            .filter(|out| !folders.iter().any(|folder| folder.starts_with(out)))
+            .unwrap_or(evidence);
+        stand_in(folders, &root, &[&out, &self.scratch().with_file_name("")])?;
         self.journal().note("lab", format!("working on a copy of {folders:?}"));
         Ok(root)
     }
@@ -53,7 +57,7 @@ fn stand_in(folders: &[PathBuf], root: &Path, left_out: &[&Path]) -> Result<()> 
 }
 
 /// Copies a folder with its files' times, which build tools go by. `relink` gives the target of each link's copy.
-pub(crate) fn copy_tree(from: &Path, to: &Path, left_out: &[&Path], relink: impl Fn(PathBuf) -> PathBuf) -> Result<()> {
+fn copy_tree(from: &Path, to: &Path, left_out: &[&Path], relink: impl Fn(PathBuf) -> PathBuf) -> Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().filter_entry(|entry| !left_out.contains(&entry.path())) {
         let entry = entry?;
         let (copy, kind) = (to.join(entry.path().strip_prefix(from)?), entry.file_type());

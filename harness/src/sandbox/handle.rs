@@ -62,6 +62,15 @@ impl Sandbox {
         Ok(folder)
     }
 
+    /// A folder that has the same path in every sandbox with namespaces, since saved files may name it.
+    pub fn data_folder(&self) -> Result<PathBuf> {
+        if self.is_portable() {
+            return self.folder("data");
+        }
+        let folder = PathBuf::from("/crosswire-data");
+        Ok(std::fs::create_dir_all(&folder).map(|()| folder)?)
+    }
+
     pub fn scratch(&self) -> &Path {
         &self.0.scratch
     }

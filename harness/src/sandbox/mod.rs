@@ -4,6 +4,7 @@
 
 mod audit;
 mod copy;
+mod descendants;
 mod handle;
 pub(crate) mod init;
 pub(crate) mod keeper;
@@ -18,8 +19,10 @@ mod root;
 mod scratch;
 #[cfg(target_os = "linux")]
 pub(crate) mod seccomp;
+mod snapshot;
 
-pub(crate) use self::audit::{Descendants, Leak, audit};
+pub(crate) use self::audit::{Leak, audit};
+pub(crate) use self::descendants::Descendants;
 pub(crate) use self::handle::{NAMESPACES_REMEDY, Sandbox};
 pub use self::own_command::own_command;
 pub(crate) use self::own_command::{SELF_MARK, mark, skip_the_mark};

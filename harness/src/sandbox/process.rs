@@ -36,7 +36,7 @@ pub(crate) struct ProcessSpec {
     pub network: Option<Arc<File>>,
     /// The verdict that its exit brings.
     pub vital: Option<Verdict>,
-    /// Follows the message about that exit.
+    /// Ends the message about that exit.
     pub remedy: String,
     pub on_line: OnLine,
     /// Its stdin and stdout lead to [`Process::tell`] and [`Process::lines`].
@@ -271,6 +271,12 @@ impl Process {
                 None => std::future::pending().await,
             }
         }
+    }
+
+    /// Gives [`Process::last_words`] at any later time.
+    pub(crate) fn log_reader(&self) -> impl Fn() -> String + use<> {
+        let shared = self.shared.clone();
+        move || shared.last_words()
     }
 
     /// The end of its log, as a clause to append to a message; empty if it logged nothing.

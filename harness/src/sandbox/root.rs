@@ -14,7 +14,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::unistd::{AccessFlags, access};
 
 use super::copy::copy_file;
-use super::namespaces::Layout;
+use super::namespaces::layout::{LAYERS, Layout};
 
 /// In a rebuilt folder outside the project, a larger file is read-only in place of being copied.
 const COPY_LIMIT: u64 = 1 << 20;
@@ -27,9 +27,6 @@ struct Builder<'a> {
     busy_folders: Vec<PathBuf>,
     new_root: PathBuf,
 }
-
-/// In the scratch folder: the layer of each covered folder, at that folder's own path.
-pub(super) const LAYERS: &str = ".layers";
 
 /// Moves this process, which must have a mount namespace of its own, to the new root.
 pub(super) fn replace(layout: &Layout) -> Result<()> {

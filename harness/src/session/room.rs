@@ -13,7 +13,7 @@ use super::transcript::Transcript;
 use crate::journal::{Blame, Verdict, fail};
 use crate::lab::{Lab, Link, Process, ProcessGroup, own_command};
 use crate::net::Host;
-use crate::net::Route;
+use crate::net::{Destination, Route};
 use crate::tools::Tool;
 
 /// The longest wait for any one event. Each is normally over in well under a second.
@@ -90,11 +90,18 @@ impl Room {
 
     /// Like [`Room::add`], with a [`Link`] between the member and the server.
     pub async fn add_linked(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
-        let route = Route { service: "server".into(), port: self.server.port, ..Route::default() };
-        let link = Link::new(self.lab.network(), &name_of(self.members.len()), 0, &[route], Default::default());
+        let route = Route {
+            service: "server".into(),
+            port: self.server.port,
+            destinations: vec![Destination::default()],
+            ..Route::default()
+        };
+        let link = Link::new(self.lab.network(), &name_of(self.members.len()), 0, &[], Default::default());
         // On the member's own host, so that a reset reaches it even when it is offline.
         let host = self.lab.network().add_host().await?;
-        let address = link.forward(host.listen(SocketAddr::new(host.address(), 0))?, self.server.port)?;
+        let listener = host.listen(SocketAddr::new(host.address(), 0))?;
+        let address = listener.local_addr()?;
+        link.forward(listener, &route);
         self.add_at(client, flags, host, address, Some(link)).await
     }
 

@@ -1,5 +1,13 @@
-//! The user's services: their order, their readiness, and what can be done to them.
+//! The user's services: their order, their copies, the links between them, and what can be done to them.
+//!
+//! Start with [`Stack`]. Nothing here knows of devices or of steps.
 
-mod services;
+#[cfg(target_os = "linux")]
+mod crash_watch;
+mod faults;
+mod readiness;
+mod replica;
+mod start;
+mod wiring;
 
-pub(crate) use self::services::{Services, routes};
+pub(crate) use self::start::Stack;

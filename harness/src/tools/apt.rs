@@ -46,8 +46,21 @@ pub(super) fn unpack(wanted: &str, root: &Path) -> Result<Vec<PathBuf>> {
     for unused in ["usr/share/doc", "usr/share/man", "usr/share/locale"] {
         let _ = fs::remove_dir_all(root.join(unused));
     }
+    point_links_inside(root)?;
 
     let triple = format!("{}-linux-gnu", std::env::consts::ARCH);
     let folders = [format!("lib/{triple}"), format!("usr/lib/{triple}"), format!("usr/lib/{triple}/pulseaudio")];
     Ok(folders.iter().map(|folder| root.join(folder)).filter(|folder| folder.is_dir()).collect())
+}
+
+/// A package's links, such as those of Java to its settings in `/etc`, expect it to be unpacked at `/`.
+fn point_links_inside(root: &Path) -> Result<()> {
+    for link in walkdir::WalkDir::new(root).into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink) {
+        let target = link.path().read_link()?;
+        if let Some(inside) = target.strip_prefix("/").ok().filter(|inside| root.join(inside).exists()) {
+            fs::remove_file(link.path())?;
+            std::os::unix::fs::symlink(Path::new(&"../".repeat(link.depth() - 1)).join(inside), link.path())?;
+        }
+    }
+    Ok(())
 }

@@ -12,7 +12,6 @@ mod tool;
 
 pub(crate) use self::pins::locked_version;
 pub use self::program::Program;
-pub(crate) use self::program::prepend_paths;
 pub use self::sources::npm_install;
 pub(crate) use self::tool::MissingTool;
 pub use self::tool::Tool;

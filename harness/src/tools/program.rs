@@ -29,10 +29,19 @@ impl Program {
         command
     }
 
+    /// Lets `command` find this program, and those beside it, by name.
+    pub(crate) fn put_within_reach_of(&self, command: &mut Command) {
+        prepend_paths(command, "PATH", &[self.path.with_file_name("")]);
+        if !self.libraries.is_empty() {
+            prepend_paths(command, "LD_LIBRARY_PATH", &self.libraries);
+        }
+    }
+
     /// Checks that `path` runs, by asking for its version.
     pub(super) fn probe(path: PathBuf, libraries: Vec<PathBuf>) -> Result<Self> {
         let mut program = Self { path, libraries, ..Self::default() };
-        let flag = if program.path.ends_with("ip") { "-V" } else { "--version" };
+        let odd_ones = [("ip", "-V"), ("go", "version"), ("dyn_erl", "-version")];
+        let flag = odd_ones.iter().find(|(name, _)| program.path.ends_with(name)).map_or("--version", |(_, flag)| flag);
         let output = run(program.command().arg(flag))?;
         let mut words = output.split(|c: char| !c.is_ascii_digit() && c != '.');
         program.version = words.find(|word| word.len() > 2 && word.contains('.')).unwrap_or("unknown").into();
@@ -41,7 +50,7 @@ impl Program {
 }
 
 /// Puts `folders` at the front of the search path that `command` gets in `variable`.
-pub(crate) fn prepend_paths(command: &mut Command, variable: &str, folders: &[PathBuf]) {
+pub(super) fn prepend_paths(command: &mut Command, variable: &str, folders: &[PathBuf]) {
     let given = command.get_envs().find(|(name, _)| *name == variable).map(|(_, value)| value.map(Into::into));
     let inherited = given.unwrap_or_else(|| std::env::var_os(variable)).unwrap_or_default();
     let inherited = std::env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());

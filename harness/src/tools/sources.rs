@@ -72,7 +72,7 @@ fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
         Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary => None,
-        Tool::Firefox | Tool::Coturn => None,
+        Tool::Firefox | Tool::Coturn | Tool::Postgres | Tool::Redis | Tool::Go | Tool::Java | Tool::Erlang => None,
         // An ordinary user's PATH lacks the folders that these live in.
         Tool::Ip | Tool::Nft => which::which(tool.name())
             .or_else(|_| which::which_in(tool.name(), Some("/usr/sbin:/sbin"), "/"))
@@ -101,6 +101,15 @@ fn install(tool: Tool, folder: &Path) -> Result<Program> {
         Tool::Ip => from_apt("iproute2", &["bin/ip", "usr/bin/ip"], folder)
             .context("no `ip` command; install iproute2, or set CROSSWIRE_LAB=portable"),
         Tool::Nft => from_apt("nftables", &["usr/sbin/nft"], folder).context("no `nft` command; install nftables"),
+        Tool::Postgres => from_apt("postgresql", &["usr/lib/postgresql/*/bin/postgres"], folder)
+            .context("no PostgreSQL; put its programs on PATH"),
+        Tool::Redis => {
+            from_apt("redis-server", &["usr/bin/redis-server"], folder).context("no Redis; put `redis-server` on PATH")
+        }
+        Tool::Go => from_apt("golang-go", &["usr/lib/go-*/bin/go"], folder).context("no Go; put `go` on PATH"),
+        Tool::Java => from_apt("default-jdk-headless", &["usr/lib/jvm/default-java/bin/java"], folder)
+            .context("no Java; put `java` and `javac` on PATH"),
+        Tool::Erlang => erlang(folder).context("no Erlang; put `erl` on PATH"),
         Tool::Coturn => from_apt("coturn", &["usr/bin/turnserver"], folder)
             .or_else(|error| on_path("turnserver", error))
             .context("no coturn; install it"),
@@ -159,6 +168,17 @@ fn chrome_for_testing(folder: &Path) -> Result<Program> {
     })
 }
 
+/// The package's `erl` is a script that names its usual folder. `dyn_erl` does the same job from any folder.
+fn erlang(folder: &Path) -> Result<Program> {
+    let mut program = from_apt("erlang-base", &["usr/lib/erlang/erts-*/bin/dyn_erl"], folder)?;
+    let erl = program.path.with_file_name("erl");
+    if erl.starts_with(folder) {
+        std::fs::copy(&program.path, &erl)?;
+    }
+    program.path = erl;
+    Ok(program)
+}
+
 fn moq_library(folder: &Path) -> Result<Program> {
     let files = [
         ("package.json", include_str!("moq-library/package.json")),
@@ -190,7 +210,10 @@ fn from_apt(package: &str, places: &[&str], folder: &Path) -> Result<Program> {
     let libraries = apt::unpack(package, folder)?;
     // apt fetches nothing for a package that the machine has.
     let roots = [folder, Path::new("/")];
-    let mut paths = roots.iter().flat_map(|root| places.iter().map(|place| root.join(place)));
+    let patterns = roots.iter().flat_map(|root| {
+        places.iter().map(|place| Path::new(&glob::Pattern::escape(&root.to_string_lossy())).join(place))
+    });
+    let mut paths = patterns.flat_map(|pattern| glob::glob(&pattern.to_string_lossy())).flatten().flatten();
     let path: PathBuf = paths.find(|path| path.is_file()).with_context(|| format!("{package} has no {}", places[0]))?;
     Program::probe(path, libraries)
 }

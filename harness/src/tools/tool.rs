@@ -31,6 +31,16 @@ pub enum Tool {
     Coturn,
     /// Firefox.
     Firefox,
+    /// The PostgreSQL server, with `initdb`, `pg_isready` and `psql` beside it.
+    Postgres,
+    /// The Redis server, with `redis-cli` beside it.
+    Redis,
+    /// The Go compiler.
+    Go,
+    /// Java, with `javac` beside it.
+    Java,
+    /// Erlang.
+    Erlang,
 }
 
 impl Tool {
@@ -47,12 +57,25 @@ impl Tool {
             Self::Nft => "nft",
             Self::Coturn => "coturn",
             Self::Firefox => "firefox",
+            Self::Postgres => "postgres",
+            Self::Redis => "redis-server",
+            Self::Go => "go",
+            Self::Java => "java",
+            Self::Erlang => "erl",
         }
     }
 
     /// The tool that has a program of this name beside it.
     pub(crate) fn that_provides(program: &std::ffi::OsStr) -> Option<Self> {
-        ["node", "npm", "npx"].iter().any(|name| program == *name).then_some(Self::Node)
+        match program.to_str()? {
+            "node" | "npm" | "npx" => Some(Self::Node),
+            "postgres" | "initdb" | "pg_isready" | "psql" | "createdb" => Some(Self::Postgres),
+            "redis-server" | "redis-cli" => Some(Self::Redis),
+            "go" => Some(Self::Go),
+            "java" | "javac" => Some(Self::Java),
+            "erl" => Some(Self::Erlang),
+            _ => None,
+        }
     }
 
     /// The version that Crosswire is tested with, if it matters.

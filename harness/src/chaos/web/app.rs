@@ -1,6 +1,8 @@
 //! A running web app, and which function carries out each kind of step.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,51 +13,64 @@ use tokio::sync::Notify;
 use super::device::{Device, DeviceSettings};
 use crate::chaos::judge::StateText;
 use crate::chaos::plan::Plan;
-use crate::chaos::situation::Cast;
-use crate::chaos::step::Step;
+use crate::chaos::step::{Sockets, Step};
 use crate::chaos::subject::Subject;
+use crate::chaos::targets::{Cast, Targets};
 use crate::config::Config;
 use crate::lab::Lab;
-use crate::net::bound_udp_ports;
-use crate::stack::Services;
+use crate::stack::Stack;
 
 /// The CPU time that a running app may take without a pause before the clock counts as stalled.
 const TOLERATED_WORK: Duration = Duration::from_secs(10);
 
 /// Runs `plan` on the config's app, on the shared clock if it can be used.
 pub async fn run(lab: &Lab, config: &Config, plan: &Plan) -> Result<()> {
+    run_prepared(lab, config, plan, None).await
+}
+
+/// Like [`run`]. `prepared` is a folder in which the files that the `prepare` commands left have been saved.
+pub(crate) async fn run_prepared(lab: &Lab, config: &Config, plan: &Plan, prepared: Option<&Path>) -> Result<()> {
+    prepared.map_or(Ok(()), |folder| lab.sandbox().restore_changes(folder))?;
     lab.fast_forward(plan.start)?;
-    let mut app = App::start(lab, config, plan.seed).await?;
+    let mut app = App::start_with(lab, config, plan.seed, prepared.is_none()).await?;
     plan.run_on(lab, &mut app, config.app()?.settle, &config.chaos.weights).await
 }
 
 /// An app that is up, with each device on a loaded and ready page.
 pub struct App {
-    cast: Cast,
+    targets: Targets,
     devices: Vec<Device>,
-    services: Services,
+    stack: Stack,
     traffic: Arc<Notify>,
     acts: Vec<Value>,
     missed: bool,
+    /// For each service that is down, the services that were cut off from it.
+    cut_off: Mutex<BTreeMap<String, Vec<String>>>,
     lab: Lab,
 }
 
 impl App {
-    /// Starts the config's services and devices. `seed` decides the pages' random numbers.
+    /// Prepares and starts the config's services, and then its devices. `seed` decides the pages' random numbers.
     pub async fn start(lab: &Lab, config: &Config, seed: u64) -> Result<Self> {
-        let cast = cast_of(config)?;
+        Self::start_with(lab, config, seed, true).await
+    }
+
+    async fn start_with(lab: &Lab, config: &Config, seed: u64, prepare: bool) -> Result<Self> {
+        let (mut targets, mut stack) = (Targets::of(config)?, Stack::new(lab, config, seed).await?);
+        let names = &targets.cast.devices;
         let make_hosts = async {
             let mut hosts = Vec::new();
-            for _ in &cast.devices {
+            for _ in names {
                 hosts.push(lab.network().add_host().await?);
             }
             Ok(hosts)
         };
-        let (services, hosts) = tokio::try_join!(Services::start(lab, config), make_hosts)?;
-        let udp_servers = if lab.is_portable() { Vec::new() } else { bound_udp_ports() };
-        let settings = DeviceSettings { config, seed, traffic: Arc::default(), hooks: Default::default(), udp_servers };
+        let ((), hosts) = tokio::try_join!(stack.start(prepare), make_hosts)?;
+        let (routes, udp_servers) = (stack.routes(), stack.udp_servers());
+        let settings =
+            DeviceSettings { config, seed, traffic: Arc::default(), hooks: Default::default(), routes, udp_servers };
         let mut devices =
-            try_join_all(cast.devices.iter().zip(hosts).map(|(name, host)| Device::launch(lab, name, host, &settings)))
+            try_join_all(names.iter().zip(hosts).map(|(name, host)| Device::launch(lab, name, host, &settings)))
                 .await?;
         // One at a time: the first may have to create what the second joins.
         for device in &mut devices {
@@ -63,18 +78,15 @@ impl App {
             device.set_up().await?;
         }
         // Connections that the pages have begun to make get the time to open.
-        lab.clock().sleep(Duration::from_millis(500)).await;
-        services.count_exits_as_failures();
+        lab.pause(Duration::from_millis(500)).await?;
+        stack.count_exits_as_failures();
         lab.clock().tolerate_work(TOLERATED_WORK * devices.len() as u32 / 2);
-        Ok(Self {
-            cast,
-            devices,
-            services,
-            traffic: settings.traffic,
-            acts: Vec::new(),
-            missed: false,
-            lab: lab.clone(),
-        })
+        for replica in &mut targets.replicas {
+            let is_used = |service: &&String| stack.clients_of(service, false).contains(&replica.service);
+            replica.uses = targets.cast.services.iter().filter(is_used).cloned().collect();
+        }
+        let (acts, missed, cut_off) = Default::default();
+        Ok(Self { targets, devices, stack, traffic: settings.traffic, acts, missed, cut_off, lab: lab.clone() })
     }
 
     /// The device of this name.
@@ -85,27 +97,52 @@ impl App {
             .with_context(|| format!("there is no device {name}"))
     }
 
-    /// Makes a service unreachable for every device, and resets their connections to it.
+    /// Makes a service unreachable for every device and every `durable` client, and resets their connections to it.
     pub async fn down(&self, service: &str) {
         for device in &self.devices {
+            device.link.block(service, true);
             device.hit(
-                device.link.block(service, true).await,
+                device.link.reset(Some(service)).await,
                 &format!("to {service} were reset, and new ones are refused"),
             );
         }
+        let clients = self.stack.clients_of(service, true);
+        for client in &clients {
+            // It fails only in portable mode, where no client is known.
+            let _ = self.stack.sever(client, service, true).await;
+        }
+        self.cut_off.lock().expect("no holder panics").entry(service.into()).or_default().extend(clients);
     }
 
     /// Lets a service be reached again.
     pub async fn up(&self, service: &str) {
-        for device in &self.devices {
-            device.link.block(service, false).await;
+        self.devices.iter().for_each(|device| device.link.block(service, false));
+        let clients = self.cut_off.lock().expect("no holder panics").remove(service);
+        for client in clients.unwrap_or_default() {
+            self.stack.mend(&client, service).await;
         }
         self.lab.effect(service, "connections are let through again");
     }
 
     /// Ends a service's process and starts it again. Its files stay.
     pub async fn restart(&mut self, service: &str) -> Result<()> {
-        self.services.restart(service).await
+        self.stack.stop(service, false).await?;
+        self.stack.start_again(service).await
+    }
+
+    fn is_used_by_a_device(&self, service: &str) -> bool {
+        self.devices.iter().any(|device| device.link.attempts(service) > 0)
+    }
+
+    /// An outage that nobody met proves nothing, and only its end tells.
+    async fn end_outage(&mut self, service: &str) {
+        self.missed = !self.is_used_by_a_device(service) && self.stack.clients_of(service, true).is_empty();
+        if self.missed {
+            self.lab
+                .journal()
+                .remark(format!("`down` on {service} was skipped, as no device or `durable` service connected to it"));
+        }
+        self.up(service).await;
     }
 
     async fn retry_failed_loads(&self) -> Result<()> {
@@ -116,17 +153,28 @@ impl App {
     }
 }
 
-pub(crate) fn cast_of(config: &Config) -> Result<Cast> {
-    let breakable = config.services.iter().filter(|service| service.faults && service.folder.is_none());
-    Ok(Cast {
-        devices: config.app()?.devices.clone(),
-        services: breakable.map(|service| service.name.clone()).collect(),
-    })
-}
-
 impl Subject for App {
     fn cast(&self) -> Cast {
-        self.cast.clone()
+        self.targets.cast.clone()
+    }
+
+    fn targets(&self) -> Targets {
+        self.targets.clone()
+    }
+
+    fn can_pause(&self) -> bool {
+        true
+    }
+
+    fn obstacle_to(&self, step: &Step) -> Option<String> {
+        let Step::Down { service } = step else { return None };
+        let clients = self.stack.clients_of(service, false);
+        let is_a_backend = !clients.is_empty() && !self.is_used_by_a_device(service);
+        let why = format!(
+            "only {} connect(s) to {service}, and `down` cuts off only devices and `durable` services",
+            clients.join(" and ")
+        );
+        (is_a_backend && self.stack.clients_of(service, true).is_empty()).then_some(why)
     }
 
     async fn apply(&mut self, step: &Step) -> Result<()> {
@@ -152,10 +200,19 @@ impl Subject for App {
             Step::Open { device } => self.device(device)?.open().await?,
             Step::Reload { device } => self.device(device)?.reload().await?,
             Step::Down { service } => self.down(service).await,
-            Step::Up { service } => self.up(service).await,
+            Step::Up { service } => self.end_outage(service).await,
             Step::Restart { service } => self.restart(service).await?,
+            Step::Stop { service } => self.stack.stop(service, false).await?,
+            Step::Kill { service } => self.stack.stop(service, true).await?,
+            Step::Start { service } => self.stack.start_again(service).await?,
+            Step::Pause { service } => self.stack.set_paused(service, true).await?,
+            Step::Unpause { service } => self.stack.set_paused(service, false).await?,
+            Step::Sever { from, to, sockets } => {
+                self.missed = self.stack.sever(from, to, *sockets == Sockets::Cut).await? == 0
+            }
+            Step::Mend { from, to } => self.stack.mend(from, to).await,
         }
-        if matches!(step, Step::Online { .. } | Step::Up { .. } | Step::Show { .. }) {
+        if step.rule().undoes.is_some() && !matches!(step, Step::Open { .. }) {
             self.retry_failed_loads().await?;
         }
         Ok(())

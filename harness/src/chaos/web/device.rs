@@ -15,8 +15,7 @@ use crate::browser::{Browser, BrowserOptions, PATIENCE, Page};
 use crate::config::{Config, FrozenSockets};
 use crate::journal::{Verdict, excerpt};
 use crate::lab::{Lab, Link};
-use crate::net::{Host, UdpLink};
-use crate::stack::routes;
+use crate::net::{Host, Route};
 
 /// How long a hook may take, and a page to load or to become ready.
 pub(super) const PAGE_PATIENCE: Duration = Duration::from_secs(30);
@@ -31,7 +30,6 @@ pub struct Device {
     pub(super) observer: Arc<Observer>,
     pub(super) page: Option<Page>,
     pub(super) offline: bool,
-    pub(super) udp: Vec<UdpLink>,
     pub(super) hooks: Arc<Hooks>,
     pub(super) url: String,
     pub(super) seed: u64,
@@ -43,15 +41,16 @@ pub(super) struct DeviceSettings<'a> {
     pub seed: u64,
     pub traffic: Arc<Notify>,
     pub hooks: OnceCell<Arc<Hooks>>,
+    pub routes: Vec<Route>,
     /// The services' UDP sockets, which WebTransport reaches without the proxy.
-    pub udp_servers: Vec<SocketAddr>,
+    pub udp_servers: Vec<(Route, SocketAddr)>,
 }
 
 impl Device {
     /// Starts the browser, with an empty tab.
     pub(super) async fn launch(lab: &Lab, name: &str, host: Host, settings: &DeviceSettings<'_>) -> Result<Self> {
-        let (app, routes) = (settings.config.app()?, routes(settings.config));
-        let link = Link::new(lab.network(), name, settings.seed, &routes, settings.traffic.clone());
+        let (app, routes) = (settings.config.app()?, &settings.routes);
+        let link = Link::new(lab.network(), name, settings.seed, routes, settings.traffic.clone());
         let mut names: Vec<_> = routes.iter().flat_map(|route| route.hosts.clone()).collect();
         let mut flags = vec![format!("--proxy-server=socks5://{}", link.serve_socks(&host)?)];
         // The link makes up a certificate for each production name, and a dev server makes up its own.
@@ -61,8 +60,8 @@ impl Device {
         names.push("localhost".into());
 
         // Chromium refuses WebTransport through a proxy, so those ports are met on the device itself.
-        let (mut bypass, mut udp) = ("<-loopback>".to_owned(), Vec::new());
-        for server in &settings.udp_servers {
+        let mut bypass = "<-loopback>".to_owned();
+        for (route, server) in &settings.udp_servers {
             let port = server.port();
             bypass.extend(
                 names
@@ -72,8 +71,8 @@ impl Device {
                     .map(|name| format!(";https://{name}:{port}")),
             );
             for loopback in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
-                udp.push(UdpLink::new(lab.network(), &host, SocketAddr::new(loopback, port), *server)?);
-                link.forward(host.listen(SocketAddr::new(loopback, port))?, port)?;
+                link.relay_udp((&host, SocketAddr::new(loopback, port)), route, *server)?;
+                link.forward(host.listen(SocketAddr::new(loopback, port))?, route);
             }
         }
         flags.push(format!("--proxy-bypass-list={bypass}"));
@@ -102,7 +101,7 @@ impl Device {
             Ok((observer.open_tab(page, hooks).await?, hooks.clone()))
         };
         let (page, hooks) = lab.wait_for(&format!("{name}'s first tab"), PATIENCE, prepare).await?;
-        let (lab, url) = (lab.clone(), app.url_for(name)?.into());
+        let (lab, url) = (lab.clone(), app.url_for(name, &lab.run_name())?.into());
         Ok(Self {
             lab,
             name: name.into(),
@@ -112,7 +111,6 @@ impl Device {
             observer,
             page: Some(page),
             offline: false,
-            udp,
             hooks,
             url,
             seed: settings.seed,
@@ -136,10 +134,7 @@ impl Device {
             };
             let _ = self.observer.seen.subscribe().wait_for(|seen| seen.loaded > before || seen.crashed).await;
             navigated?;
-            ensure!(
-                !self.seen().crashed,
-                Verdict::Fail.because(format!("{}'s page crashed as it loaded", self.name))
-            );
+            ensure!(!self.seen().crashed, Verdict::Fail.because(format!("{}'s page crashed as it loaded", self.name)));
             let status = page
                 .evaluate("performance.getEntriesByType('navigation')[0]?.responseStatus")
                 .await

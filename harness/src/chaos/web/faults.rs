@@ -11,7 +11,6 @@ use super::tab::Seen;
 use crate::chaos::step::Sockets;
 use crate::journal::Verdict;
 use crate::lab::Direction;
-use crate::net::Impairment;
 
 impl Device {
     /// Carries out `order`, and waits until the page has been seen to be as `effect` says.
@@ -146,9 +145,6 @@ impl Device {
     async fn set_offline(&mut self, offline: bool) -> Result<()> {
         self.offline = offline;
         self.link.refuse(offline);
-        self.udp
-            .iter()
-            .for_each(|link| link.impair(0, Impairment { loss: f64::from(offline), ..Impairment::default() }));
         if !self.lab.is_portable() {
             self.lab.network().isolate(&self.host, offline).await?;
             self.effect(if offline { "it is unplugged, so no packet passes" } else { "it is plugged in again" });
@@ -200,7 +196,9 @@ impl Device {
     }
 
     pub(super) fn hit(&self, count: usize, fate: &str) -> usize {
-        self.effect(format!("{count} connection(s) {fate}"));
+        if count > 0 {
+            self.effect(format!("{count} connection(s) {fate}"));
+        }
         count
     }
 }

@@ -8,6 +8,6 @@ mod hooks;
 mod module;
 mod tab;
 
-pub(super) use self::app::cast_of;
+pub(super) use self::app::run_prepared;
 pub use self::app::{App, run};
 pub use self::device::Device;

@@ -10,7 +10,8 @@ use super::tracee::Tracee;
 const LOCK_WAITS: [&str; 2] = ["futex_do_wait", "futex_wait"];
 const EVENT_WAITS: [&str; 4] = ["do_epoll_wait", "ep_poll", "do_sys_poll", "poll_schedule_timeout"];
 
-const CALL_WAITS: [&str; 6] = ["do_wait", "anon_pipe_read", "pipe_read", "__skb_wait_for_more", "unix_stream_", "inet_csk_accept"];
+const CALL_WAITS: [&str; 6] =
+    ["do_wait", "anon_pipe_read", "pipe_read", "__skb_wait_for_more", "unix_stream_", "inet_csk_accept"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ThreadState {
@@ -38,7 +39,13 @@ pub struct WatchedThread {
 impl WatchedThread {
     pub fn new(process: i32, id: i32) -> io::Result<Self> {
         let open = |file| File::open(format!("/proc/{process}/task/{id}/{file}"));
-        Ok(Self { id: Tracee(id), last_state: ThreadState::Busy, is_lively: false, stat: open("stat")?, wchan: open("wchan").ok() })
+        Ok(Self {
+            id: Tracee(id),
+            last_state: ThreadState::Busy,
+            is_lively: false,
+            stat: open("stat")?,
+            wchan: open("wchan").ok(),
+        })
     }
 
     /// The letter in `stat` alone won't do. A thread takes the letter `S` before it sleeps, and may work for long

@@ -10,6 +10,7 @@ use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 use super::http::{Seen, Sniffer};
 use super::link::{Damage, Link, Open};
@@ -28,6 +29,7 @@ struct Connection {
     link: Link,
     number: u64,
     route: Arc<Route>,
+    copy: String,
     damage: watch::Receiver<Damage>,
     /// HTTP/2 has no sniffer.
     http: Mutex<(Option<Sniffer>, Option<Pacing>)>,
@@ -36,46 +38,49 @@ struct Connection {
 impl Link {
     /// Serves SOCKS5 on `host`'s loopback, and returns the address.
     pub(crate) fn serve_socks(&self, host: &Host) -> Result<SocketAddr> {
-        self.serve(host.listen((Ipv4Addr::LOCALHOST, 0).into())?, None)
+        let listener = host.listen((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = listener.local_addr()?;
+        self.serve(listener, None);
+        Ok(address)
     }
 
-    /// Carries each connection that `listener` accepts to the service on `port`.
-    pub(crate) fn forward(&self, listener: TcpListener, port: u16) -> Result<SocketAddr> {
-        self.serve(listener, Some(port))
+    /// Carries each connection that `listener` accepts along `route`. Aborting the task closes only the listener.
+    pub(crate) fn forward(&self, listener: TcpListener, route: &Route) -> JoinHandle<()> {
+        self.serve(listener, Some(Arc::new(route.clone())))
     }
 
-    fn serve(&self, listener: TcpListener, port: Option<u16>) -> Result<SocketAddr> {
-        let (address, link) = (listener.local_addr()?, self.clone());
+    fn serve(&self, listener: TcpListener, route: Option<Arc<Route>>) -> JoinHandle<()> {
+        let link = self.clone();
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((device, _)) => drop(tokio::spawn(carry(link.clone(), device, port))),
+                    Ok((device, _)) => drop(tokio::spawn(carry(link.clone(), device, route.clone()))),
                     Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
                         return link.0.network.sandbox.raise_alarm(anyhow::anyhow!("the fault proxy failed: {error}"));
                     }
                 }
             }
-        });
-        Ok(address)
+        })
     }
 }
 
-/// Without a `port`, the device names its destination through SOCKS.
-async fn carry(link: Link, device: TcpStream, port: Option<u16>) {
-    if let Err(error) = try_carry(&link, device, port).await {
+/// Without a `route`, the device names its destination through SOCKS.
+async fn carry(link: Link, device: TcpStream, route: Option<Arc<Route>>) {
+    if let Err(error) = try_carry(&link, device, route).await {
         link.note(format!("connection failed: {error:#}"));
     }
 }
 
-async fn try_carry(link: &Link, mut device: TcpStream, port: Option<u16>) -> Result<()> {
+async fn try_carry(link: &Link, mut device: TcpStream, route: Option<Arc<Route>>) -> Result<()> {
     device.set_nodelay(true)?;
-    let uses_socks = port.is_none();
-    let (host, port) = match port {
-        Some(port) => ("localhost".into(), port),
+    let uses_socks = route.is_none();
+    let (host, port) = match &route {
+        Some(route) => ("localhost".into(), route.port),
         None => socks::read_request(&mut device).await?,
     };
-    let (connection, mut service) = match Connection::open(link, &host, port).await {
+    let route = route.or_else(|| resolve(&link.0.routes, &host, port).cloned());
+    let (connection, mut service) = match Connection::open(link, route).await {
         Ok(opened) => opened,
         Err((reply, reason)) => {
             link.0
@@ -89,7 +94,7 @@ async fn try_carry(link: &Link, mut device: TcpStream, port: Option<u16>) -> Res
             return Ok(if uses_socks { socks::reply(&mut device, reply).await } else { device.set_zero_linger() }?);
         }
     };
-    link.note(format!("#{} opened to {} ({host}:{port})", connection.number, connection.route.service));
+    link.note(format!("#{} opened to {} ({host}:{port})", connection.number, connection.copy));
     if uses_socks {
         socks::reply(&mut device, Reply::Connected).await?;
     }
@@ -128,31 +133,27 @@ async fn try_carry(link: &Link, mut device: TcpStream, port: Option<u16>) -> Res
 }
 
 impl Connection {
-    async fn open(link: &Link, host: &str, port: u16) -> Result<(Self, TcpStream), (Reply, &'static str)> {
-        let route =
-            resolve(&link.0.routes, host, port).ok_or((Reply::NotAllowed, "no service has this name and port"))?;
-        take_turn(link, route, Direction::Up).await;
-        let (damage, watched) = watch::channel(Damage::default());
-        let connection = {
-            let mut state = link.state();
-            if !route.spared && state.offline {
-                return Err((Reply::NetworkUnreachable, "the device is offline"));
-            }
-            if !route.spared && state.unreachable.contains(&route.service) {
-                return Err((Reply::Refused, "the service is down"));
-            }
-            state.opened += 1;
-            let number = state.opened;
-            state.open.insert(number, Open { route: route.clone(), damage, hot_reload: false, upgraded: false });
-            Self {
-                link: link.clone(),
-                number,
-                route: route.clone(),
-                damage: watched,
-                http: Mutex::new((Some(Sniffer::default()), None)),
-            }
+    async fn open(link: &Link, route: Option<Arc<Route>>) -> Result<(Self, TcpStream), (Reply, &'static str)> {
+        let route = route.ok_or((Reply::NotAllowed, "no service has this name and port"))?;
+        take_turn(link, &route, Direction::Up, 0).await;
+        *link.state().attempts.entry(route.service.clone()).or_default() += 1;
+        let refusal = || match () {
+            () if !route.spared && link.state().offline => Err((Reply::NetworkUnreachable, "the device is offline")),
+            () if link.reachable(&route).is_empty() => Err((Reply::Refused, "the service is down")),
+            () => Ok(()),
         };
-        Ok((connection, link.dial(route).await.map_err(|_| (Reply::Refused, "the service does not listen"))?))
+        refusal()?;
+        let (copy, service) = link.dial(&route).await.map_err(|_| (Reply::Refused, "the service does not listen"))?;
+        // A fault may have begun meanwhile.
+        refusal()?;
+        let ((damage, watched), mut state) = (watch::channel(Damage::default()), link.state());
+        state.opened += 1;
+        let (number, http) = (state.opened, Mutex::new((Some(Sniffer::default()), None)));
+        state.open.insert(
+            number,
+            Open { route: route.clone(), copy: copy.clone(), damage, hot_reload: false, upgraded: false },
+        );
+        Ok((Self { link: link.clone(), number, route, copy, damage: watched, http }, service))
     }
 
     /// Returns when both ends are to be reset. The sockets are reset as they are dropped.
@@ -184,7 +185,7 @@ impl Connection {
             bytes.clear();
             let mut ended = !matches!(from.read_buf(&mut bytes).await, Ok(1..));
             if !is_silent() {
-                take_turn(&self.link, &self.route, direction).await;
+                take_turn(&self.link, &self.route, direction, self.number).await;
             }
             // All that was sent by now crosses as one, however the sender's writes were timed.
             while !ended && bytes.len() < BURST {
@@ -242,11 +243,13 @@ impl Connection {
     }
 }
 
-/// The order depends on the seed, the time and the link, and not on how connections are numbered.
-async fn take_turn(link: &Link, route: &Route, direction: Direction) {
+/// The order depends on the seed, the time and the link. A browser numbers its connections by chance, so those of
+/// one port share a turn.
+async fn take_turn(link: &Link, route: &Route, direction: Direction, number: u64) {
     let clock = &link.0.network.clock;
     let key = u64::from(route.port) << 1 | direction as u64;
-    clock.turn(link.0.order.fork(key).fork(clock.now().as_nanos() as u64).next()).await;
+    let place = if link.state().orders_connections { number << 1 & 0xffff } else { 0 };
+    clock.turn(link.0.order.fork(key).fork(clock.now().as_nanos() as u64).next() & !0xffff | place).await;
 }
 
 impl Drop for Connection {

@@ -25,7 +25,7 @@ pub(super) async fn serve(browser: DuplexStream, link: Link, route: Arc<Route>, 
             let is_spared = is_hot_reload(Request::uri(&request).path(), b"");
             let mut pacing = link.pace_for(&route).filter(|_| !is_spared);
             let (request, line) = for_http1(request)?;
-            let service =
+            let (_, service) =
                 link.dial(&route).await.inspect_err(|_| link.note(format!("#{number} no answer to {line}")))?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(service)).await?;
             let connection = AbortOnDropHandle::new(tokio::spawn(connection));

@@ -1,16 +1,20 @@
 //! A link's state, and the faults that can be done to it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 
-use super::route::{Direction, Route};
+use super::route::{Destination, Direction, Route};
 use crate::clock::Pacing;
 use crate::journal::Event;
+use crate::net::host::Host;
+use crate::net::impairment::Impairment;
 use crate::net::network::LabNetwork;
-use crate::net::ports::dial;
+use crate::net::udp::UdpLink;
 use crate::random::Random;
 
 /// The longest that a service on real time is taken to work on one answer. Some messages never get one.
@@ -26,6 +30,8 @@ pub(super) struct Damage {
 
 pub(super) struct Open {
     pub route: Arc<Route>,
+    /// The copy of the service that it leads to.
+    pub copy: String,
     pub damage: watch::Sender<Damage>,
     pub hot_reload: bool,
     /// It has stopped being HTTP, and so is the app's and not the browser's pool's.
@@ -38,10 +44,28 @@ pub(super) struct State {
     pub opened: u64,
     pub offline: bool,
     pub last_exchange: String,
-    pub unreachable: BTreeSet<String>,
+    /// Services and copies, once for each fault that keeps them out of reach.
+    blocked: Vec<String>,
+    /// By service.
+    pub attempts: BTreeMap<String, u64>,
+    last_copy: BTreeMap<String, String>,
+    /// The instant of the last choice of a copy, and how many came before it then.
+    dialled: (u64, u64),
+    pub orders_connections: bool,
+    udp: Vec<(Route, UdpLink)>,
 }
 
-/// The TCP traffic of one device. Each fault returns the number of connections that it hit.
+impl State {
+    fn reachable<'a>(&self, route: &'a Route) -> Vec<&'a Destination> {
+        let is_blocked = |name: &String| !route.spared && self.blocked.contains(name);
+        let is_reachable = |copy: &&Destination| {
+            !is_blocked(&route.service) && !is_blocked(&copy.name) && !copy.is_stopped.load(Relaxed)
+        };
+        route.destinations.iter().filter(is_reachable).collect()
+    }
+}
+
+/// The traffic of one device. Each fault returns the number of connections that it hit.
 #[derive(Clone)]
 pub struct Link(pub(super) Arc<Shared>);
 
@@ -71,36 +95,74 @@ impl Link {
         }))
     }
 
+    /// For a service's link, whose many connections to one port take turns too.
+    pub(crate) fn of_service(network: &LabNetwork, name: &str, seed: u64) -> Self {
+        let link = Self::new(network, name, seed, &[], Arc::default());
+        link.state().orders_connections = true;
+        link
+    }
+
+    /// Makes the UDP socket at `server`, of `route`'s service, appear at `address` on `host`.
+    pub(crate) fn relay_udp(
+        &self,
+        (host, address): (&Host, SocketAddr),
+        route: &Route,
+        server: SocketAddr,
+    ) -> anyhow::Result<()> {
+        let udp = UdpLink::new(&self.0.network, (host, address), (&route.destinations[0].host, server))?;
+        self.change(|state| state.udp.push((route.clone(), udp)));
+        Ok(())
+    }
+
     /// Drops all bytes on the open connections, both ways and for good. No close gets through either.
     pub fn half_open(&self) -> usize {
-        self.damage(None, |damage| damage.silent = [true; 2])
+        self.silence(None, [true; 2])
     }
 
     /// Like [`Link::half_open`], in one direction only.
     pub fn one_way(&self, dropped: Direction) -> usize {
-        self.damage(None, |damage| damage.silent[dropped as usize] = true)
+        self.silence(None, [Direction::Up, Direction::Down].map(|direction| direction == dropped))
     }
 
     /// Resets both ends of the open connections, half-open ones included.
     pub async fn cut(&self) -> usize {
-        let count = self.damage(None, |damage| damage.reset = [true; 2]);
-        self.resets_done().await;
-        count
+        self.reset(None).await
     }
 
     /// Refuses new connections, or stops doing so. Open ones are left as they are.
     pub(crate) fn refuse(&self, refuse: bool) {
-        self.state().offline = refuse;
+        self.change(|state| state.offline = refuse);
     }
 
-    /// Refuses new connections to `service` and resets the open ones, or lets it be reached again.
-    pub(crate) async fn block(&self, service: &str, blocked: bool) -> usize {
-        if !blocked {
-            self.state().unreachable.remove(service);
-            return 0;
-        }
-        self.state().unreachable.insert(service.into());
-        let count = self.damage(Some(service), |damage| damage.reset = [true; 2]);
+    /// Refuses new connections to a service or to one copy, or takes one such refusal back.
+    pub(crate) fn block(&self, name: &str, blocked: bool) {
+        self.change(|state| match state.blocked.iter().position(|known| known == name) {
+            _ if blocked => state.blocked.push(name.into()),
+            Some(place) => _ = state.blocked.remove(place),
+            None => {}
+        });
+    }
+
+    /// The copies that a new connection could go to.
+    pub(crate) fn reachable<'a>(&self, route: &'a Route) -> Vec<&'a Destination> {
+        self.state().reachable(route)
+    }
+
+    /// How many connections to `service` have been asked for.
+    pub(crate) fn attempts(&self, service: &str) -> u64 {
+        let state = self.state();
+        let udp = state.udp.iter().filter(|(route, _)| route.service == service).map(|(_, udp)| udp.counts().seen);
+        state.attempts.get(service).into_iter().copied().chain(udp).sum()
+    }
+
+    /// `name` is a service or a copy. Without one, every connection is meant.
+    pub(crate) fn silence(&self, name: Option<&str>, directions: [bool; 2]) -> usize {
+        self.damage(name, directions, |damage| damage.silent = [0, 1].map(|way| damage.silent[way] || directions[way]))
+    }
+
+    /// UDP has no reset, so its flows go silent.
+    pub(crate) async fn reset(&self, name: Option<&str>) -> usize {
+        let count = self.damage(name, [true; 2], |damage| damage.reset = [true; 2]);
         self.resets_done().await;
         count
     }
@@ -118,12 +180,24 @@ impl Link {
         self.state().last_exchange.clone()
     }
 
-    fn damage(&self, service: Option<&str>, change: impl Fn(&mut Damage)) -> usize {
+    fn damage(&self, name: Option<&str>, silent_udp: [bool; 2], change: impl Fn(&mut Damage)) -> usize {
         let state = self.state();
-        let hit = state.open.values().filter(|open| {
-            !open.route.spared && !open.hot_reload && service.is_none_or(|service| open.route.service == service)
-        });
-        hit.map(|open| open.damage.send_modify(&change)).count()
+        let is_hit =
+            |route: &Route, copy: &str| !route.spared && name.is_none_or(|name| name == route.service || name == copy);
+        let tcp = state.open.values().filter(|open| !open.hot_reload && is_hit(&open.route, &open.copy));
+        let udp = state.udp.iter().filter(|(route, _)| is_hit(route, &route.destinations[0].name));
+        tcp.map(|open| open.damage.send_modify(&change)).count()
+            + udp.map(|(_, udp)| udp.silence(silent_udp)).sum::<usize>()
+    }
+
+    /// For a change to who can be reached, which UDP follows at once.
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        change(&mut state);
+        for (route, udp) in &state.udp {
+            let is_cut_off = state.offline && !route.spared || state.reachable(route).is_empty();
+            udp.impair(0, Impairment { loss: f64::from(is_cut_off), ..Impairment::default() });
+        }
     }
 
     async fn resets_done(&self) {
@@ -136,9 +210,24 @@ impl Link {
         }
     }
 
-    pub(super) async fn dial(&self, route: &Route) -> std::io::Result<TcpStream> {
-        let service = dial(route.port).await?;
-        service.set_nodelay(true).map(|()| service)
+    /// Connects to a seeded choice among the copies that can be reached, and returns its name too.
+    pub(super) async fn dial(&self, route: &Route) -> std::io::Result<(String, TcpStream)> {
+        let mut copies = self.reachable(route);
+        if copies.len() > 1 {
+            let (mut state, now) = (self.state(), self.0.network.clock.now().as_nanos() as u64);
+            state.dialled = (now, if state.dialled.0 == now { state.dialled.1 + 1 } else { 0 });
+            let kept =
+                copies.iter().position(|copy| route.sticky && state.last_copy.get(&route.service) == Some(&copy.name));
+            let drawn = self.0.order.fork(now).fork(state.dialled.1).below(copies.len() as u64) as usize;
+            copies.rotate_left(kept.unwrap_or(drawn));
+        }
+        for copy in copies {
+            self.state().last_copy.insert(route.service.clone(), copy.name.clone());
+            if let Ok(stream) = copy.host.dial(route.port).await {
+                return Ok((copy.name.clone(), stream));
+            }
+        }
+        Err(std::io::ErrorKind::ConnectionRefused.into())
     }
 
     /// Lab time must not race past a client's time-outs while a service on real time works on an answer.

@@ -1,4 +1,4 @@
-//! The fault proxy: one [`Link`] carries all TCP traffic of one device, and breaks it on request.
+//! The fault proxy: one [`Link`] carries all traffic of one device or service, and breaks it on request.
 //!
 //! A link knows bytes and routes. It reads HTTP heads for the journal, to spare hot reloading, and to know
 //! when a response is owed.
@@ -13,4 +13,4 @@ mod tls;
 
 pub use self::link::Link;
 pub use self::route::Direction;
-pub(crate) use self::route::Route;
+pub(crate) use self::route::{Destination, Route};

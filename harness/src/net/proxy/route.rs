@@ -1,17 +1,22 @@
-//! Where a connection leads. Pure.
+//! Where a connection leads.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::is_loopback;
+use crate::net::host::Host;
 
-/// A service that a link can reach.
-#[derive(Clone, Debug, Default)]
+/// One port of a service.
+#[derive(Clone, Default)]
 pub(crate) struct Route {
     pub service: String,
-    /// On the lab's own loopback.
     pub port: u16,
+    /// The service's copies, of which each new connection goes to one.
+    pub destinations: Vec<Destination>,
+    /// A link stays with one of them for as long as that is up.
+    pub sticky: bool,
     /// Production names, in lower case, that lead here on any port.
     pub hosts: Vec<String>,
     /// No fault touches it.
@@ -20,6 +25,14 @@ pub(crate) struct Route {
     pub real_time: bool,
     /// It speaks TLS itself, so the link must not.
     pub tls: bool,
+}
+
+/// A running copy of a service. Clones share whether it is up.
+#[derive(Clone, Default)]
+pub(crate) struct Destination {
+    pub name: String,
+    pub host: Host,
+    pub is_stopped: Arc<AtomicBool>,
 }
 
 /// One direction of a connection.

@@ -24,7 +24,7 @@ pub fn enter_network(_network: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn replace_file(_file: &Path, _with: &Path) -> Result<()> {
+pub fn prepend_to_file(_file: &Path, _lines: &str, _spare: &Path) -> Result<()> {
     Err(io::Error::from(io::ErrorKind::Unsupported).into())
 }
 

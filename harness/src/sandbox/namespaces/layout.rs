@@ -5,6 +5,9 @@ use std::path::PathBuf;
 /// The exit code which says that this machine refuses the namespaces.
 pub const REFUSED: i32 = 97;
 
+/// In the scratch folder: the layer of each covered folder, at that folder's own path.
+pub const LAYERS: &str = ".layers";
+
 /// The folders that get special care. Writes anywhere else go to a throw-away layer.
 #[derive(clap::Args)]
 pub struct Layout {

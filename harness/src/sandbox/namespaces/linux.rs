@@ -1,4 +1,4 @@
-//! Private user, network, PID and mount namespaces, made without root.
+//! Private user, network, PID, IPC and mount namespaces, made without root.
 
 use std::fs::{self, File};
 use std::io;
@@ -37,7 +37,8 @@ pub fn run(layout: &Layout, mut body: Command) -> Result<Option<i32>> {
         eprintln!("{error:#}");
         REFUSED
     };
-    if geteuid().is_root() {
+    let is_root = geteuid().is_root();
+    if is_root {
         body.env(&*ROOT_VARIABLE.to_string_lossy(), "1");
     }
     if let Err(error) = enter() {
@@ -50,6 +51,10 @@ pub fn run(layout: &Layout, mut body: Command) -> Result<Option<i32>> {
             let prepared = unshare(CloneFlags::CLONE_NEWNS).context("the kernel refuses a mount namespace");
             let code = match prepared.and_then(|()| root::replace(layout)).and_then(|()| keep_privileges()) {
                 Ok(()) => {
+                    // PostgreSQL and others look their user up.
+                    let home = std::env::var("HOME").unwrap_or("/".into());
+                    let entry = format!("root:x:{STAND_IN_FOR_ROOT}:{STAND_IN_FOR_ROOT}::{home}:/bin/sh\n");
+                    let _ = is_root.then(|| prepend_to_file(Path::new("/etc/passwd"), &entry, &layout.scratch));
                     rename::help_descendants();
                     keeper::supervise(body)?.unwrap_or(ORPHANED)
                 }
@@ -77,7 +82,9 @@ fn enter() -> Result<()> {
         let is_mapped = maps.iter().all(|(file, choices)| choices.iter().any(|map| fs::write(file, map).is_ok()));
         std::process::exit(i32::from(!is_mapped))
     };
-    let unshared = unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID);
+    let unshared = unshare(
+        CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC,
+    );
     drop(tell_helper);
     let mapped = waitpid(helper, None)?;
     unshared.context("the kernel refuses unprivileged namespaces")?;
@@ -179,9 +186,11 @@ pub fn open_interface(name: &str) -> io::Result<File> {
     Ok(raw.into())
 }
 
-/// Has this sandbox see the file `with` in place of `file`, which need not be writable.
-pub fn replace_file(file: &Path, with: &Path) -> Result<()> {
-    root::bind(with, file)
+/// Has this sandbox see `lines` at the start of `file`, which need not be writable. The changed file is kept in `spare`.
+pub fn prepend_to_file(file: &Path, lines: &str, spare: &Path) -> Result<()> {
+    let (mut changed, path) = tempfile::NamedTempFile::new_in(spare)?.keep()?;
+    io::Write::write_all(&mut changed, &[lines.as_bytes(), &fs::read(file)?].concat())?;
+    root::bind(&path, file)
 }
 
 /// Adds a file to `folder`, which need not be writable, as this lab sees it. It keeps two folders in `spare`.

@@ -1,6 +1,6 @@
 //! The kernel's isolation, where there is any.
 
-mod layout;
+pub(super) mod layout;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod platform;
