@@ -7,6 +7,11 @@ on:
     - cron: "17 4 * * 1"
 permissions:
   contents: read
+env:
+  RUSTUP_TOOLCHAIN: 1.95.0
+defaults:
+  run:
+    shell: bash # named, so that it runs with pipefail
 
 jobs:
   checks:
@@ -16,7 +21,10 @@ jobs:
       - uses: docker://rhysd/actionlint:latest
         with:
           args: .github/workflows/ci.yml docs/workflow.yml
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
+        with:
+          cache-on-failure: true
       - uses: actions/cache/restore@v4
         with:
           path: ~/.cache/crosswire
@@ -28,14 +36,23 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
-      - uses: actions/cache@v4
+        with:
+          cache-on-failure: true
+      - id: tools
+        uses: actions/cache/restore@v4
         with:
           path: ~/.cache/crosswire
           key: tools-${{ hashFiles('harness/src/tools/pins.toml') }}
       - run: cargo xtask archive
       - name: Fill the cache for the shards
-        run: for tool in chromium signal-fish moq-library firefox coturn nft; do crosswire-archive/crosswire tool "$tool"; done
+        run: for tool in chromium signal-fish moq-library firefox coturn nft go postgres redis; do crosswire-archive/crosswire tool "$tool"; done
+      - if: ${{ always() && steps.tools.outputs.cache-hit != 'true' }}
+        uses: actions/cache/save@v4
+        with:
+          path: ~/.cache/crosswire
+          key: ${{ steps.tools.outputs.cache-primary-key }}
       - uses: actions/upload-artifact@v4
         with:
           name: archive
@@ -91,5 +108,8 @@ jobs:
     runs-on: macos-15
     steps:
       - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
+        with:
+          cache-on-failure: true
       - run: cargo build --locked --workspace --all-targets

@@ -13,7 +13,7 @@ mod install;
 /// to cell. Each network gets a folder of results of its own.
 #[rstest]
 fn six_engines_on(#[values("lan", "lossy", "ipv6", "cone-nat", "symmetric-nat", "udp-blocked")] network: &str) {
-    install::aiortc().expect("aiortc needs python3, with its venv module");
+    install::aiortc();
     install::node_datachannel();
     let out = PathBuf::from(std::env::var_os("CROSSWIRE_OUT").unwrap_or(env!("CARGO_TARGET_TMPDIR").into()));
     let mut matrix = crosswire::lab::own_command().unwrap();

@@ -72,8 +72,9 @@ impl Players {
         }
         self.room.process(index)?.signal(if frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
         self.lab.clock().sleep(Duration::from_millis(50)).await;
-        let is_stopped =
-            std::fs::read_to_string(format!("/proc/{}/stat", self.room.process(index)?.id()))?.contains(") T");
+        let facts = std::fs::read_to_string(format!("/proc/{}/stat", self.room.process(index)?.id()))?;
+        // A process on the shared clock is traced, and then shows a small letter.
+        let is_stopped = facts.contains(") T") || facts.contains(") t");
         if is_stopped != frozen {
             return Err(Verdict::Inconclusive.because("a signal had no effect"));
         }

@@ -10,7 +10,7 @@ use crosswire::{Result, cell};
 const PREPARE: &str = "fetch('http://localhost:4443/certificate.sha256').then((response) => response.text()).then((hash) => {
     const options = { serverCertificateHashes: [{ algorithm: 'sha-256', value: Uint8Array.fromHex(hash.trim()) }] };
     const silence = () => new Promise((resolve) => setTimeout(resolve, 2000, false));
-    window.connects = () => Promise.race([new WebTransport('https://127.0.0.1:4443/', options).ready.then(() => true, () => false), silence()]);
+    window.connects = () => Promise.race([(window.session = new WebTransport('https://127.0.0.1:4443/', options)).ready.then(() => true, () => false), silence()]);
 })";
 
 /// An empty page beside a real relay, which has been shown to be within A's reach.
@@ -50,6 +50,32 @@ fn offline_stops_it() {
         app.device("A")?.offline(Sockets::Cut).await?;
         assert!(!connects(&mut app).await?);
         app.device("A")?.online().await?;
+        assert!(connects(&mut app).await?);
+        Ok(())
+    });
+}
+
+#[test]
+fn down_stops_it() {
+    cell(async |lab| {
+        let mut app = start(lab).await?;
+        app.down("moq").await;
+        assert!(!connects(&mut app).await?);
+        app.up("moq").await;
+        assert!(connects(&mut app).await?);
+        Ok(())
+    });
+}
+
+#[test]
+fn half_open_silences_a_session_and_lets_new_ones_through() {
+    cell(async |lab| {
+        let mut app = start(lab).await?;
+        app.device("A")?.half_open();
+        let ending = "Promise.race([session.closed, new Promise((resolve) => setTimeout(resolve, 60_000))])";
+        app.device("A")?.evaluate(&format!("{ending}.catch(() => (window.timedOut = true)); 0")).await?;
+        lab.clock().sleep(std::time::Duration::from_secs(60)).await;
+        assert_eq!(app.device("A")?.evaluate("window.timedOut").await?, true);
         assert!(connects(&mut app).await?);
         Ok(())
     });

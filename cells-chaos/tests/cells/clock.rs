@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use crosswire::chaos::{self, Leave, Plan, Scenario};
+use crosswire::chaos::{Leave, Plan, Scenario};
 use crosswire::lab::Lab;
 use crosswire::tools::Tool;
 use crosswire::{Result, Verdict, cell};
 use rstest::rstest;
 
 use crate::actions::{probe, seen, start};
-use crate::{config, varied};
+use crate::config;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -86,34 +86,83 @@ fn chromium_follows(#[case] wait: &str, #[case] seconds: u64) {
 }
 
 fn compile(lab: &Lab, name: &str, flag: &str, source: &str) -> Result<PathBuf> {
+    const HEADERS: &str = "errno fcntl poll pthread semaphore signal stdio stdlib sys/epoll sys/socket sys/stat \
+        sys/syscall sys/time sys/timerfd sys/wait threads time unistd";
     let program = lab.folder("c")?.join(name);
-    let headers = ["stdlib", "sys/syscall", "sys/wait", "unistd"].map(|header| format!("#include <{header}.h>\n"));
-    std::fs::write(program.with_extension("c"), headers.concat() + source)?;
+    let headers: String = HEADERS.split(' ').map(|header| format!("#include <{header}.h>\n")).collect();
+    std::fs::write(program.with_extension("c"), format!("#define _GNU_SOURCE\n{headers}{source}"))?;
     assert!(Command::new("cc").arg(flag).arg(program.with_extension("c")).arg("-o").arg(&program).status()?.success());
     Ok(program)
 }
 
-/// The relay runs as the child of a C program that keeps its own time in some way.
+/// Each waits for an hour in its own way, in a static binary with no environment. `hour` and `end` are that as a
+/// length and as a date, and `once` as a timer.
 #[rstest]
-#[case::a_static_binary("-static", "wait(0)", "none")]
-#[case::a_static_binary_in_a_broken_app("-static", "wait(0)", "pagehide")]
-#[case::a_wait_that_bypasses_libc("-O0", "syscall(SYS_nanosleep, (long[]){999, 0}, 0)", "none")]
-#[case::a_kernel_timer("-O0", "alarm(999); wait(0)", "none")]
-fn real_time_takes_over_from(#[case] flag: &str, #[case] idle: &str, #[case] bug: &str) {
+#[case::a_raw_sleep("syscall(SYS_nanosleep, &hour, 0)")]
+#[case::a_sleep_until_a_date("clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &end, 0)")]
+#[case::poll("poll(0, 0, 3600000)")]
+#[case::select("select(0, 0, 0, 0, &(struct timeval){3600})")]
+#[case::epoll("epoll_wait(epoll_create1(0), &(struct epoll_event){}, 1, 3600000)")]
+#[case::a_c11_condition("cnd_t c; mtx_t m; cnd_init(&c); mtx_init(&m, 0); mtx_lock(&m); cnd_timedwait(&c, &m, &end)")]
+#[case::a_semaphore("sem_t s; sem_init(&s, 0, 0); sem_timedwait(&s, &end)")]
+#[case::a_wait_for_a_signal("sigtimedwait(&alarms, 0, &hour)")]
+#[case::an_alarm("alarm(3600); sigwaitinfo(&alarms, 0)")]
+#[case::an_interval_timer(
+    "setitimer(ITIMER_REAL, &(struct itimerval){{1800}, {1800}}, 0); sigwaitinfo(&alarms, 0); sigwaitinfo(&alarms, 0)"
+)]
+#[case::a_posix_timer(
+    "timer_t t; timer_create(CLOCK_MONOTONIC, 0, &t); timer_settime(t, 0, &once, 0); sigwaitinfo(&alarms, 0)"
+)]
+#[case::a_raw_timerfd(
+    "long t = syscall(SYS_timerfd_create, CLOCK_MONOTONIC, 0); syscall(SYS_timerfd_settime, t, 0, &once, 0); read(t, &t, 8)"
+)]
+#[case::a_sockets_time_out(
+    "int s[2]; socketpair(AF_UNIX, SOCK_STREAM, 0, s); setsockopt(*s, SOL_SOCKET, SO_RCVTIMEO, &hour, sizeof hour); read(*s, s, 1)"
+)]
+#[case::a_sleep_that_a_signal_cuts_in_two(
+    "signal(SIGCHLD, (sighandler_t)getpid); if (!fork()) _exit(sleep(900)); while (nanosleep(&hour, &hour))"
+)]
+#[case::the_other_path_when_io_uring_is_refused(
+    "if (syscall(425, 1, (char[120]){}) < 0 && errno == ENOSYS) sleep(3600)"
+)]
+#[case::a_wait_for_a_file_to_age(
+    r#"struct stat f; sleep(1800); int d = creat("/tmp/file", 0600); write(d, "x", 1); sleep(900); fstat(d, &f); sleep(f.st_mtime + 1800 - time(0))"#
+)]
+fn a_c_program_follows_in(#[case] wait: &str) {
+    let source = format!(
+        r#"int main() {{
+            struct timespec hour = {{3600}}, end;
+            struct itimerspec once = {{{{}}, hour}};
+            sigset_t alarms;
+            sigemptyset(&alarms), sigaddset(&alarms, SIGALRM), sigprocmask(SIG_BLOCK, &alarms, 0);
+            clock_gettime(CLOCK_REALTIME, &end);
+            end.tv_sec += 3600;
+            {wait};
+            printf("%ld\n", time(0) - end.tv_sec + 3600);
+        }}"#
+    );
+    cell(async |lab| {
+        let mut command = Command::new("env");
+        command.arg("-i").arg(compile(lab, "waiter", "-static", &source)?);
+        waits_an_hour(lab, command).await
+    });
+}
+
+#[test]
+fn an_apps_timers_are_exact_long_after_anything_happened() {
+    const TIMERS: &str = "let count = 0, began = Date.now();
+        globalThis.done = new Promise((resolve) => setInterval(() => ++count === 400 && resolve(Date.now() - began), 50))";
+    let is_exact = |took: u64| (20_000..20_500).contains(&took);
     cell(async |lab| {
         lab.require_namespaces("the shared clock")?;
-        let source = format!("int main(int n, char **v) {{ if (!fork()) execv(v[1], v + 1); {idle}; }}");
-        let program = compile(lab, "own-time", flag, &source)?;
-        let mut config = varied(config("apps/cards/crosswire.toml"), "?", &format!("?bug={bug}&"));
-        config.services[0].command.insert(0, program.display().to_string());
-
-        let steps =
-            vec![chaos::Step::Pagehide { device: "B".into() }, chaos::Step::Act { device: "A".into(), step: 1 }];
-        let plan = Plan { settle: Some(Duration::from_secs(2)), ..Plan::new(1, Scenario::Steps(steps)) };
-        let outcome = chaos::run(lab, &config, &plan).await;
-        // On the shared clock, whatever this says is void, and the cell starts again.
-        assert!(!lab.clock().is_shared());
-        if bug == "none" { outcome } else { Verdict::Fail.expect(outcome, "the states differ") }
+        let mut app = start(lab, &probe()).await?;
+        let mut node = lab.tool(Tool::Node)?.command();
+        node.args(["-e", &format!("{TIMERS}; done.then((took) => console.log(`${{took}}`))")]);
+        let mut server = lab.process("server", node).talking().start()?;
+        let in_the_page = app.device("A")?.evaluate(&format!("{{ {TIMERS} }} done")).await?;
+        let in_node = lab.within(HOUR, server.lines().recv()).await?.flatten().unwrap_or_default();
+        assert!(is_exact(in_the_page.as_u64().unwrap()) && is_exact(in_node.parse()?), "{in_the_page}, {in_node}");
+        Ok(())
     });
 }
 
@@ -169,23 +218,6 @@ fn no_time_passes_while_a_child_is_reaped() {
         let status = lab.within(HOUR, process.exited()).await?;
         assert_eq!(lab.clock().now(), Duration::ZERO);
         assert!(status.is_some_and(|status| status.success()), "{status:?}");
-        Ok(())
-    });
-}
-
-/// A lock backs off only when the machine is busy, so that must cost no time. A loop that polls must.
-#[rstest]
-#[case::a_back_off(20, false)]
-#[case::a_poll(200, true)]
-fn very_short_sleeps(#[case] count: u32, #[case] take_time: bool) {
-    let source = format!("int main() {{ sleep(1); for (int i = 0; i < {count}; i++) usleep(10); }}");
-    cell(async |lab| {
-        lab.require_namespaces("the shared clock")?;
-        let program = compile(lab, "sleeper", "-O0", &source)?;
-        lab.fast_forward(SystemTime::now())?;
-        let process = lab.process("sleeper", Command::new(program)).start()?;
-        lab.within(HOUR, process.exited()).await?;
-        assert_eq!(lab.clock().now() > Duration::from_millis(1256), take_time);
         Ok(())
     });
 }

@@ -1,9 +1,13 @@
 //! Seeded fault runs on the example apps, and the proof that each fault does what it says.
 
 mod actions;
+mod board;
 mod cards;
 mod clock;
+mod full;
+mod languages;
 mod libraries;
+mod web_platform;
 
 use std::path::{Path, PathBuf};
 

@@ -2,7 +2,7 @@
 
 use crosswire::channels::Network::{self, *};
 use crosswire::channels::{self, Engine};
-use crosswire::{Verdict, cell};
+use crosswire::cell;
 use rstest::rstest;
 
 #[path = "../../adapters/install.rs"]
@@ -10,16 +10,12 @@ mod install;
 
 fn run(case: &str, network: Network, offerer: &str, answerer: &str) {
     let engine = |name| match name {
-        "aiortc" => install::aiortc().map(|command| Engine::program(name, command)),
-        "node-datachannel" => Some(Engine::program(name, install::node_datachannel())),
-        _ => Some(Engine::built_in(name)),
+        "aiortc" => Engine::program(name, install::aiortc()),
+        "node-datachannel" => Engine::program(name, install::node_datachannel()),
+        _ => Engine::built_in(name),
     };
-    let engines = engine(offerer).zip(engine(answerer));
-    cell(async |lab| {
-        let (offerer, answerer) =
-            engines.ok_or(Verdict::Error.because("aiortc needs python3, with its venv module"))?;
-        channels::run(lab, case, network, &offerer, &answerer).await
-    });
+    let (offerer, answerer) = (engine(offerer), engine(answerer));
+    cell(async |lab| channels::run(lab, case, network, &offerer, &answerer).await);
 }
 
 macro_rules! cells {

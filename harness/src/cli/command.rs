@@ -110,6 +110,9 @@ enum Task {
     /// For xtask: install a folder's npm packages.
     #[command(hide = true)]
     NpmInstall { folder: PathBuf },
+    /// For xtask: install a folder's Python packages.
+    #[command(hide = true)]
+    PipInstall { folder: PathBuf },
     /// For xtask: run nextest, audit, and write the results that the tests left.
     #[command(hide = true)]
     RunTests(test_run::TestRun),
@@ -146,6 +149,7 @@ fn dispatch(command: Task) -> Result<i32> {
         #[cfg(any(feature = "webrtc", feature = "moq"))]
         Task::MatrixCell => matrix::perform(),
         Task::NpmInstall { folder } => crate::tools::npm_install(&folder).map(|()| 0),
+        Task::PipInstall { folder } => crate::tools::pip_install(&folder).map(|_| 0),
         Task::Chaos(chaos) => lab::block_on(chaos.run())?,
         Task::Replay(replay) => lab::block_on(replay.run())?,
         Task::Init => init::run(),

@@ -125,3 +125,70 @@ fn a_broken_build_of_ones_own_is_an_error_with_its_remedy(
     run(Place::new().command("matrix --suite session --case mixed-mesh").env(variable, program))
         .expect(3, &[cause, variable, "unset"]);
 }
+
+#[test]
+fn a_browser_that_is_a_snap_is_passed_over() {
+    let (place, mirror) = (Place::new(), Mirror::start());
+    *mirror.archive.lock().unwrap() = b"not an archive".into();
+    place.write("chromium", "#!/bin/sh\necho Chromium 9.8.7\nexit\nexec /snap/bin/chromium\n");
+    std::fs::set_permissions(place.path().join("work/chromium"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    run(mirror.fetch(&place).env("PATH", place.path().join("work"))).expect(3, &["except as a snap"]);
+}
+
+#[test]
+fn the_printed_path_of_chromium_runs_by_itself() {
+    let path = installed(&mut Place::new().command("tool chromium"));
+    run(Command::new(path).arg("--version").env_remove("LD_LIBRARY_PATH")).expect(0, &["Chrom"]);
+}
+
+#[test]
+fn a_download_goes_through_a_socks_proxy() {
+    use std::io::Read;
+    let (place, proxy) = (Place::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (mirror, address) = (Mirror::start(), proxy.local_addr().unwrap());
+    let served = std::thread::spawn(move || {
+        let mut client = proxy.accept().unwrap().0;
+        for answer in [
+            &[5, 0][..],
+            &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0],
+            &[b"HTTP/1.0 200 OK\r\n\r\n", &archive("4.5.6")[..]].concat(),
+        ] {
+            assert!(client.read(&mut [0; 4096]).unwrap() > 0);
+            client.write_all(answer).unwrap();
+        }
+    });
+    let mut fetch = mirror.fetch(&place);
+    for name in ["NO_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
+        fetch.env_remove(name).env_remove(name.to_lowercase());
+    }
+    run(&mut Command::new(installed(fetch.env("ALL_PROXY", format!("socks5://{address}"))))).expect(0, &["4.5.6"]);
+    served.join().unwrap();
+}
+
+#[test]
+fn a_download_trusts_the_certificates_that_the_user_names() {
+    let place = Place::new();
+    let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    place.write("cert.der", made.cert.der());
+    place.write("key.der", made.signing_key.serialize_der());
+    place.write("archive.zip", archive("7.8.9"));
+    let script = "const cert = new (require('crypto').X509Certificate)(fs.readFileSync('cert.der')).toString();
+        const key = require('crypto').createPrivateKey({ key: fs.readFileSync('key.der'), format: 'der', type: 'pkcs8' }).export({ format: 'pem', type: 'pkcs8' });
+        fs.writeFileSync('cert.pem', cert);
+        const server = https.createServer({ cert, key }, (_, response) => response.end(fs.readFileSync('archive.zip')));
+        server.listen(0, '127.0.0.1', () => console.log(`https://localhost:${server.address().port}`));
+        process.stdin.resume().on('end', () => process.exit())";
+    let mut node = Command::new(installed(&mut place.command("tool node")));
+    node.args(["-e", script]).current_dir(place.path().join("work")).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut server = node.spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let fetch = || {
+        let mut fetch = Mirror::start().fetch(&place);
+        fetch.env("CROSSWIRE_MIRROR", &url).env("PATH", "");
+        fetch
+    };
+    run(&mut fetch()).expect(3, &["certificate"]);
+    run(&mut Command::new(installed(fetch().env("SSL_CERT_FILE", "cert.pem")))).expect(0, &["7.8.9"]);
+    server.wait().unwrap();
+}

@@ -73,13 +73,15 @@ fn a_member_that_floods(#[case] script: &str, #[case] code: i32, #[case] message
 #[rstest]
 fn a_daemon_that_a_service_forks_goes_with_the_run(#[values("", "portable")] mode: &str) {
     let (place, port) = (warm_place(), 33_000 + std::process::id() % 700);
-    place.write("api.sh", format!("(env -i setsid flock '{}' sleep 1000 >/dev/null 2>&1 &); exec node -e 'net.createServer().listen({port}, `127.0.0.1`)'", place.path().join("held").display()));
+    // Only the cell's folder is the same inside a lab and outside it.
+    let held = place.path().join("work/crosswire-out/random-seed-1/held");
+    place.write("api.sh", format!("(env -i setsid flock '{}' sleep 1000 >/dev/null 2>&1 &); exec node -e 'net.createServer().listen({port}, `127.0.0.1`)'", held.display()));
     place.write(
         "crosswire.toml",
         format!("{}[[service]]\nname = 'api'\nport = {port}\ncommand = ['sh', 'api.sh']", place.read("crosswire.toml")),
     );
     run(place.command("chaos --steps 4").env("CROSSWIRE_LAB", mode)).expect(0, &["1 pass", "0 leaks"]);
-    std::fs::File::open(place.path().join("held")).unwrap().try_lock().unwrap();
+    std::fs::File::open(held).unwrap().try_lock().unwrap();
 }
 
 #[test]
@@ -137,4 +139,84 @@ fn a_run_outlives_the_reader_of_its_output() {
         );
     }
     assert_eq!(place.results("crosswire-out")["cells"][0]["verdict"], "pass");
+}
+
+#[test]
+fn without_namespaces_nothing_runs_until_the_user_chooses() {
+    const FORBID: &str = "echo 0 >/proc/sys/user/max_user_namespaces";
+    let place = warm_place();
+    for arguments in [CHAOS, "matrix --engines str0m --case hello"] {
+        run(&mut after_mounting(&place, FORBID, arguments)).expect(3, &["namespaces", "CROSSWIRE_LAB=portable"]);
+    }
+    run(after_mounting(&place, FORBID, "chaos --steps 4").env("CROSSWIRE_LAB", "portable")).expect(0, &["1 pass"]);
+}
+
+#[test]
+fn a_tool_that_the_machine_lacks_is_an_error() {
+    let place = Place::new();
+    let mut matrix = place.command("matrix --engines firefox --case hello");
+    matrix.env("CROSSWIRE_CACHE", place.path().join("cache")).env_remove("CROSSWIRE_FIREFOX").env("PATH", "");
+    run(&mut matrix).expect(3, &["no Firefox; install it"]);
+}
+
+#[test]
+fn signal_fish_never_listens_on_the_machines_network() {
+    let place = Place::new();
+    run(place.command("matrix --suite session --case native-mesh").env("CROSSWIRE_LAB", "portable"))
+        .expect(0, &["1 unsupported"]);
+}
+
+#[test]
+fn where_tracing_is_forbidden_a_run_is_on_real_time() {
+    // A seccomp filter that fails `ptrace` with EPERM.
+    const SOURCE: &str =
+        "#include <linux/filter.h>\n#include <sys/prctl.h>\n#include <sys/syscall.h>\n#include <unistd.h>
+        int main(int count, char **words) {
+            struct sock_filter code[] = {{0x20}, {0x15, 0, 1, SYS_ptrace}, {6, 0, 0, 0x50001}, {6, 0, 0, 0x7fff0000}};
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), prctl(PR_SET_SECCOMP, 2, &(struct sock_fprog){4, code});
+            execv(words[1], words + 1);
+        }";
+    let place = warm_place();
+    place.write("forbid.c", SOURCE);
+    let setup = r#"cc forbid.c -o forbid; set -- ./forbid "$@""#;
+    run(&mut after_mounting(&place, setup, "chaos --steps 4")).expect(0, &["1 pass", "forbids tracing"]);
+}
+
+#[test]
+fn the_end_of_the_tracer_is_an_error_and_no_hang() {
+    let place = warm_place();
+    let script = "const isTracer = (id) => /^\\d+$/.test(id) && fs.readFileSync(`/proc/${id}/cmdline`, 'utf8').endsWith('tracer\\0');
+        setTimeout(() => process.kill(fs.readdirSync('/proc').find(isTracer), 'SIGKILL'), 3000)";
+    place.add_node_service("worker", script, "");
+    let ran = place.replay("act A 1, wait 5000");
+    ran.expect(3, &["tracer has ended"]);
+}
+
+#[test]
+fn a_large_state_of_small_objects_takes_little_memory() {
+    let place = warm_place();
+    let state = "Array.from({ length: 1_100_000 }, (_, at) => ({ a: at % 10, b: 1 }))";
+    place.write(
+        "hooks.js",
+        format!(
+            "export const act = () => {{}}, state = () => {state}, check = ({{ state }}) => `saw ${{state.length}}`;"
+        ),
+    );
+    let mut run = place.replay_command("act A 1").stdout(Stdio::null()).spawn().unwrap();
+    let (own, mut peak_kib) = (std::env::current_exe().unwrap(), 0);
+    while run.try_wait().unwrap().is_none() {
+        for (id, _) in crate::kills::processes(&place)
+            .iter()
+            .filter(|(_, command)| command.contains("chaos-cell") || command.starts_with(own.to_str().unwrap()))
+        {
+            let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+            let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+            peak_kib = peak_kib.max(peak.unwrap_or(0));
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    assert!(
+        place.evidence("journal.txt").contains("saw 1100000") && (15_000..300_000).contains(&peak_kib),
+        "{peak_kib}"
+    );
 }

@@ -12,7 +12,7 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 use crate::{Place, eventually};
 
 /// The live processes that work in `place` or name it, oldest first.
-fn processes(place: &Place) -> Vec<(Pid, String)> {
+pub fn processes(place: &Place) -> Vec<(Pid, String)> {
     let mut system = System::new();
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::everything().without_tasks());
     let ours = system.processes().values().filter(|process| {
@@ -35,11 +35,11 @@ fn processes(place: &Place) -> Vec<(Pid, String)> {
 
 #[rstest]
 fn nothing_outlives(
-    #[values("matrix --suite", "crosswire lab", "crosswire peer browser")] victim: &str,
+    #[values("matrix --engines", "crosswire lab", "crosswire engine chromium")] victim: &str,
     #[values("", "portable")] mode: &str,
 ) {
     let place = Place::new();
-    let mut command = place.command("matrix --suite session --case browser-mesh");
+    let mut command = place.command("matrix --engines chromium --case hello");
     let mut run = command.env("CROSSWIRE_LAB", mode).stdout(Stdio::null()).spawn().unwrap();
     let find = |mark: &str| processes(&place).into_iter().find(|(_, command)| command.contains(mark)).map(|(id, _)| id);
     let browser = std::cell::Cell::new(None);

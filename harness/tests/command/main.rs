@@ -4,15 +4,20 @@ mod audit;
 mod cache;
 mod chaos_mistakes;
 mod docs;
+mod files;
 mod hardships;
 mod house_rules;
 mod kills;
 mod results;
+mod stacks;
 mod starting_out;
+mod verdicts;
 
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
+
+use serde_json::json;
 
 /// A folder to work in, with its own temporary files, so that no other test's audit looks into it.
 struct Place(tempfile::TempDir);
@@ -114,5 +119,48 @@ impl Place {
         place.write("hooks.js", HOOKS);
         place.write("index.html", "<!doctype html><title>App</title>");
         place
+    }
+}
+
+impl Place {
+    /// Adds a service that runs `script` in Node, and has these further `keys`.
+    fn add_node_service(&self, name: &str, script: &str, keys: &str) {
+        self.write(
+            &format!("{name}.cjs"),
+            format!(
+                "const {{ fs, http, net, os }} = new Proxy({{}}, {{ get: (_, name) => require(name) }});\n{script}"
+            ),
+        );
+        self.add_to_config(&format!("[[service]]\nname = '{name}'\ncommand = ['node', '{name}.cjs']\n{keys}"));
+    }
+
+    fn add_to_config(&self, text: &str) {
+        self.write("crosswire.toml", format!("{}\n{text}", self.read("crosswire.toml")));
+    }
+
+    /// `steps` has such as `act A 1, sever api db`: each action with the values of its fields.
+    fn replay_command(&self, steps: &str) -> Command {
+        let step = |words: &str| match Vec::from_iter(words.split(' '))[..] {
+            ["wait", ms] => json!({ "do": "wait", "ms": ms.parse::<u32>().unwrap() }),
+            ["act", device, step] => json!({ "do": "act", "device": device, "step": step.parse::<u32>().unwrap() }),
+            [action, from, to] => json!({ "do": action, "from": from, "to": to }),
+            [action, device @ ("A" | "B")] => json!({ "do": action, "device": device }),
+            [action, service] => json!({ "do": action, "service": service }),
+            _ => panic!("{words} is no step"),
+        };
+        let steps = Vec::from_iter(steps.split(", ").map(step));
+        let replay =
+            json!({ "version": 1, "seed": 1, "start": "2027-01-01T00:00:00Z", "settle": "5s", "steps": steps });
+        self.write("steps.json", replay.to_string());
+        self.command("replay steps.json")
+    }
+
+    fn replay(&self, steps: &str) -> Ran {
+        run(&mut self.replay_command(steps))
+    }
+
+    /// A file from the evidence of [`Place::replay`].
+    fn evidence(&self, file: &str) -> String {
+        self.read(&format!("crosswire-out/replay-seed-1/{file}"))
     }
 }

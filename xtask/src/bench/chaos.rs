@@ -58,17 +58,21 @@ pub fn half_open(rig: &mut Rig) -> Result<()> {
 }
 
 pub fn batches(rig: &mut Rig) -> Result<()> {
-    for example in [RELAY, MAILBOX, YJS, SHAREDB, NOTES] {
-        let (cells, time) =
-            rig.crosswire("batch", &["chaos", "--runs", "20", "--config", &config(rig, example, None)?])?;
-        ensure!(
-            count(&cells, "pass") == 20,
-            "not every run of {example} passed; see {}",
-            rig.folder.join("batch").display()
-        );
-        let app_time: Duration = cells.iter().map(|cell| millis(cell, "app_ms")).sum();
-        rig.ratio(&format!("20 runs of {example}, whole command, against their app time"), app_time, time, 50.0);
-    }
+    [RELAY, MAILBOX, YJS, SHAREDB, NOTES].iter().try_for_each(|example| batch(rig, example, 20, 50.0))
+}
+
+/// Every run must pass, and all together be `target` times faster than their app time.
+pub(super) fn batch(rig: &mut Rig, example: &str, runs: usize, target: f64) -> Result<()> {
+    let arguments = ["chaos", "--no-shrink", "--runs", &runs.to_string(), "--config", &config(rig, example, None)?];
+    let (mut cells, time) = rig.crosswire("batch", &arguments)?;
+    cells.retain(|cell| cell["name"] != "prepare");
+    ensure!(
+        count(&cells, "pass") == runs,
+        "not every run of {example} passed; see {}",
+        rig.folder.join("batch").display()
+    );
+    let app_time: Duration = cells.iter().map(|cell| millis(cell, "app_ms")).sum();
+    rig.ratio(&format!("{runs} runs of {example}, whole command, against their app time"), app_time, time, target);
     Ok(())
 }
 
@@ -161,25 +165,28 @@ pub fn shrinking(rig: &mut Rig) -> Result<()> {
     for bug in ["no-liveness", "pagehide", "no-catch-up", "lost-move"] {
         subjects.push((bug, buggy(rig, RELAY, bug)?, RELAY, 6));
     }
-    for (name, broken, fixed, limit) in subjects {
-        let search = |seed: u32| {
-            let run = rig.crosswire(name, &["chaos", "--seed", &seed.to_string(), "--runs", "2", "--config", &broken]);
-            run.map(|(cells, _)| cells.into_iter().find(|cell| cell["verdict"] == "fail")).transpose()
-        };
-        let Some(failed) = (1..200).step_by(2).find_map(search).transpose()? else {
-            rig.report(false, format!("{name}: not found in 200 seeds"));
-            continue;
-        };
-        let shrunk =
-            rig.folder.join(name).join(failed["shrunk_replay"].as_str().context("the failure was not shrunk")?);
-        let fixed = config(rig, fixed, None)?;
-        let (after_fix, _) = rig.crosswire("fixed", &["replay", &shrunk.to_string_lossy(), "--config", &fixed])?;
-        let (steps, verdict) = (failed["shrunk_steps"].as_u64().unwrap_or(u64::MAX), &after_fix[0]["verdict"]);
-        let line = format!(
-            "{name}: found by {}, shrunk to {steps} steps (target {limit}); once fixed, the replay gives {verdict}",
-            failed["name"]
-        );
-        rig.report(steps <= limit && verdict == "pass", line);
-    }
+    subjects.iter().try_for_each(|(name, broken, fixed, limit)| shrinks(rig, name, broken, fixed, (200, *limit)))
+}
+
+/// Search must find the bug in `broken` within so many seeds, and shrink it to so many steps, which pass on `fixed`.
+pub(super) fn shrinks(rig: &mut Rig, name: &str, broken: &str, fixed: &str, (seeds, limit): (u32, u64)) -> Result<()> {
+    let search = |seed: u32| {
+        let run = rig.crosswire(name, &["chaos", "--seed", &seed.to_string(), "--runs", "2", "--config", broken]);
+        run.map(|(cells, _)| cells.into_iter().find(|cell| cell["verdict"] == "fail")).transpose()
+    };
+    let Some(failed) = (1..seeds).step_by(2).find_map(search).transpose()? else {
+        rig.report(false, format!("{name}: not found in {seeds} seeds"));
+        return Ok(());
+    };
+    let shrunk = rig.folder.join(name).join(failed["shrunk_replay"].as_str().context("the failure was not shrunk")?);
+    let fixed = config(rig, fixed, None)?;
+    let (after_fix, _) = rig.crosswire("fixed", &["replay", &shrunk.to_string_lossy(), "--config", &fixed])?;
+    let steps = failed["shrunk_steps"].as_u64().unwrap_or(u64::MAX);
+    let verdict = &after_fix.last().context("the replay left no result")?["verdict"];
+    let line = format!(
+        "{name}: found by {}, shrunk to {steps} steps (target {limit}); once fixed, the replay gives {verdict}",
+        failed["name"]
+    );
+    rig.report(steps <= limit && verdict == "pass", line);
     Ok(())
 }

@@ -13,14 +13,14 @@ use crate::shell::{self, Build};
 const RUNS: u64 = 200;
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Each kind of victim, and how its command line shows it.
-const VICTIMS: [(&str, &str); 6] = [
-    ("xtask", "xtask interop"),
-    ("test", "--nocapture"),
-    ("lab", "--as-crosswire lab"),
-    ("peer", "--as-crosswire peer"),
-    ("browser", "--remote-debugging-pipe"),
-    ("service", "bin/signal-fish-server"),
+/// Each kind of victim, and how its command line shows it in a chaos run and in a session.
+const VICTIMS: [(&str, [&str; 2]); 6] = [
+    ("xtask", ["xtask interop"; 2]),
+    ("test", ["--nocapture"; 2]),
+    ("lab", ["--as-crosswire lab"; 2]),
+    ("helper", ["--as-crosswire tracer", "--as-crosswire peer"]),
+    ("browser", ["--remote-debugging-pipe"; 2]),
+    ("service", ["card-server relay", "bin/signal-fish-server"]),
 ];
 
 /// The id and command line of each live process below this one.
@@ -43,15 +43,19 @@ pub fn run(rig: &mut Rig) -> Result<()> {
     let temporary = temporary.path();
     let (mut faults, mut hits) = (Vec::new(), 0);
     for seed in 0..RUNS {
-        let (victim, mark) = VICTIMS[seed as usize % VICTIMS.len()];
+        let (victim, marks) = VICTIMS[seed as usize % VICTIMS.len()];
         let [mode, signal, stopped, moment] = [2, 3, 4, 400]
             .map(|range| (seed + range).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(range as u32 + 20) % range);
         let (mode, signal) =
             (["", "portable"][mode as usize], [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT][signal as usize]);
         let what = format!("seed {seed}: {signal} to the {victim} in mode {mode:?}");
 
+        // Signal Fish needs namespaces, and half of the other runs are to be on the shared clock.
+        let is_a_session = mode.is_empty() && seed % 12 < 6;
+        let test = if is_a_session { "test(mesh::case_2)" } else { "test(cut_resets_one_device)" };
+        let mark = marks[usize::from(is_a_session)];
         let mut xtask = own_xtask()?;
-        xtask.args(["interop", "--axis", "browser", "-E", "test(mesh::case_2)", "--out"]).arg(&out);
+        xtask.args(["interop", "--axis", "browser", "--axis", "chaos", "-E", test, "--out"]).arg(&out);
         let mut xtask = xtask
             .env("CROSSWIRE_LAB", mode)
             .env("TMPDIR", temporary)
@@ -68,7 +72,7 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         while target.is_none() && xtask.try_wait()?.is_none() {
             // Most of xtask's time goes by before any cell starts, so half of its kills wait for one.
             target =
-                find(mark).filter(|_| victim != "xtask" || seed % 12 == 0 || find("--as-crosswire peer").is_some());
+                find(mark).filter(|_| victim != "xtask" || seed % 12 == 0 || find("--remote-debugging-pipe").is_some());
             std::thread::sleep(Duration::from_millis(2));
         }
         std::thread::sleep(Duration::from_millis(moment));
@@ -96,8 +100,9 @@ pub fn run(rig: &mut Rig) -> Result<()> {
         if out.join("results.json").exists() {
             let finished = cells_in(&out).is_ok();
             let journal =
-                std::fs::read_to_string(out.join("browser-session-mesh-browser-pair/journal.txt")).unwrap_or_default();
-            if !finished || status.success() && journal.matches(r#""exiting","code":0"#).count() != 3 {
+                std::fs::read_to_string(out.join("cells-browser.cells.session.mesh.case_2_browser_pair/journal.txt"))
+                    .unwrap_or_default();
+            if !finished || is_a_session && status.success() && journal.matches(r#""exiting","code":0"#).count() != 3 {
                 faults.push(format!("{what} left results that are broken, or a pass that was not earned"));
             }
         }

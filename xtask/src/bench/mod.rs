@@ -4,6 +4,7 @@ mod chaos;
 mod kills;
 mod repeats;
 mod scale;
+mod stacks;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -18,22 +19,24 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 8] = [
+const BENCHMARKS: [Measurement; 9] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
+    ("languages", stacks::languages),
     ("scale", scale::run),
     ("interfaces", suites::interfaces),
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 8] = [
+const SOAKS: [Measurement; 9] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", chaos::replays),
     ("shrinking", chaos::shrinking),
     ("seeds", chaos::many_seeds),
+    ("board", stacks::board),
     ("kills", kills::run),
     ("fuzz", repeats::fuzz),
     ("flakes", repeats::when_idle),
