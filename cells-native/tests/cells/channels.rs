@@ -1,8 +1,8 @@
 //! Data channels between native stacks: every case and network, on a few pairs.
 
+use crosswire::cell;
 use crosswire::channels::Network::{self, *};
 use crosswire::channels::{self, Engine};
-use crosswire::cell;
 use rstest::rstest;
 
 #[path = "../../adapters/install.rs"]

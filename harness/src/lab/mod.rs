@@ -3,6 +3,7 @@
 //! Start with [`Lab`], which a cell's body is given. The lab knows no program by name.
 
 mod briefing;
+#[cfg(any(feature = "webrtc", feature = "moq"))]
 mod cases;
 mod cell;
 mod group;

@@ -85,6 +85,8 @@ impl LabNetwork {
         if self.sandbox.is_portable() {
             return Ok(());
         }
+        // Each host gets a small table of sockets, as listing its ports walks the whole table. Linux 6.1 added this.
+        let _ = std::fs::write("/proc/sys/net/ipv4/tcp_child_ehash_entries", "1024");
         let bridge = format!(
             "link add name lan address {} type bridge mcast_snooping 0\naddress add {GATEWAY}/24 dev lan\nlink set lan up\n",
             hardware_address(1)

@@ -128,7 +128,7 @@ impl Device {
             let same = self.url.contains('#')
                 && page.evaluate("location.href.split('#')[0]").await?
                     == self.url.split('#').next().unwrap_or_default();
-            let navigated = match reload || same {
+            let navigated = match reload && before > 0 || same {
                 true => page.session.call::<PageDomain::Reload>(json!({})).await.map(drop),
                 false => page.navigate(&self.url).await,
             };

@@ -12,18 +12,23 @@ use crate::chaos::judge::StateText;
 use crate::journal::{Event, excerpt};
 
 const STATE_LIMIT: usize = 16 << 20;
+const READY_BEFORE_SETUP: Duration = Duration::from_secs(10);
 
 impl Device {
     /// Loads the app for the first time, and runs `setup`. Anything amiss is an error.
     pub(super) async fn set_up(&mut self) -> Result<()> {
         self.load_for_certain().await?;
         if self.hooks.has("setup") {
+            // A login page is never ready.
+            self.until_ready(READY_BEFORE_SETUP).await?;
             self.observer.seen.send_modify(|seen| seen.ordered = true);
             self.hook("setup", json!({ "device": self.name })).await?;
             // A form that the hook submitted is still on its way.
             self.lab.clock().sleep(Duration::from_secs(1)).await;
             self.load_for_certain().await?;
         }
+        let (name, url, is_ready) = (&self.name, &self.url, self.until_ready(PAGE_PATIENCE).await?);
+        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
         Ok(())
     }
 
@@ -35,10 +40,7 @@ impl Device {
                 self.link.last_exchange()
             );
         }
-        self.find_hooks().await?;
-        let is_ready = self.until_ready(PAGE_PATIENCE).await?;
-        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
-        Ok(())
+        self.find_hooks().await
     }
 
     /// What a module exports is only known once it has run.
