@@ -15,6 +15,7 @@ mod perform;
 mod spawn;
 
 pub(crate) use self::briefing::Briefing;
+#[cfg(any(feature = "webrtc", feature = "moq"))]
 pub(crate) use self::cases::define_cases;
 #[doc(hidden)]
 pub use self::cell::cell;

@@ -131,7 +131,7 @@ impl Builder<'_> {
         // By descriptor, because the option string has no way to quote a comma in a path.
         let handles = [File::open(folder)?, File::open(upper)?, File::open(work)?];
         let [lower, upper, work] = handles.each_ref().map(|handle| format!("/proc/self/fd/{}", handle.as_raw_fd()));
-        let options = format!("userxattr,lowerdir={lower},upperdir={upper},workdir={work}");
+        let options = format!("userxattr,volatile,lowerdir={lower},upperdir={upper},workdir={work}");
         Ok(mount(Some("overlay"), &self.inside(folder), Some("overlay"), MsFlags::empty(), Some(options.as_str()))?)
     }
 }

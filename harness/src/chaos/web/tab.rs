@@ -116,7 +116,9 @@ impl Observer {
         // Chromium numbers a session's scripts from 1, taking one more than the highest that it holds.
         // The first also runs in the empty tab, which stays if the first load never gets an answer.
         let mut current = self.current();
-        session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(json!({ "source": source, "runImmediately": current.1 == 0 }));
+        session.tell::<PageDomain::AddScriptToEvaluateOnNewDocument>(
+            json!({ "source": source, "runImmediately": current.1 == 0 }),
+        );
         if current.1 > 0 {
             session.tell::<PageDomain::RemoveScriptToEvaluateOnNewDocument>(
                 json!({ "identifier": current.1.to_string() }),

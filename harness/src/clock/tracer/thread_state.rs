@@ -7,11 +7,11 @@ use std::os::unix::fs::FileExt;
 use super::tracee::Tracee;
 
 /// How the kernel's functions begin in which nearly every thread waits for its next event.
+/// Each version of Linux inlines others of them.
 const LOCK_WAITS: [&str; 2] = ["futex_do_wait", "futex_wait"];
-const EVENT_WAITS: [&str; 4] = ["do_epoll_wait", "ep_poll", "do_sys_poll", "poll_schedule_timeout"];
-
+const EVENT_WAITS: [&str; 5] = ["do_epoll_wait", "ep_poll", "do_sys_poll", "do_select", "poll_schedule_timeout"];
 const CALL_WAITS: [&str; 6] =
-    ["do_wait", "anon_pipe_read", "pipe_read", "__skb_wait_for_more", "unix_stream_", "inet_csk_accept"];
+    ["do_wait", "pipe_read", "skb_wait_for_more", "unix_stream_", "inet_csk_accept", "seccomp_notify"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ThreadState {
@@ -53,7 +53,9 @@ impl WatchedThread {
     pub fn look(&mut self) -> ThreadState {
         let mut buffer = [0; 40];
         let length = self.wchan.as_ref().and_then(|wchan| wchan.read_at(&mut buffer, 0).ok()).unwrap_or(0);
-        let is_in = |places: &[&str]| places.iter().any(|place| buffer[..length].starts_with(place.as_bytes()));
+        let function =
+            str::from_utf8(&buffer[..length]).unwrap_or_default().trim_start_matches('_').trim_start_matches("anon_");
+        let is_in = |places: &[&str]| places.iter().any(|place| function.starts_with(place));
         let was_at_rest = self.last_state != ThreadState::Busy;
         self.last_state = if is_in(&LOCK_WAITS) {
             ThreadState::OnALock
