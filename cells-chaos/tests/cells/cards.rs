@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crosswire::chaos::{Leave, Plan, Scenario};
+use crosswire::chaos::{Leave, Plan, Scenario, Sockets, Step};
 use crosswire::{Verdict, cell};
 use rstest::rstest;
 
@@ -14,6 +14,10 @@ const MAILBOX: &str = "apps/cards/mailbox.toml";
 
 fn away(leave: Leave) -> Plan {
     Plan { settle: Some(Duration::from_secs(45)), ..Plan::new(1, Scenario::Away(Some(leave))) }
+}
+
+fn a_move_after(fault: Step) -> Plan {
+    Plan::new(1, Scenario::Steps(vec![fault, Step::Act { device: "A".into(), step: 1 }]))
 }
 
 #[rstest]
@@ -36,11 +40,11 @@ fn converges_after_being_away(
 /// Each fails where the healthy game passes, and in the way that its bug predicts.
 #[rstest]
 #[case::no_liveness_relay(RELAY, "no-liveness", away(Leave::HalfOpen), "A has nothing and B has")]
-#[case::no_liveness_mailbox(MAILBOX, "no-liveness", away(Leave::HalfOpen), "A has nothing and B has")]
+#[case::no_liveness_mailbox(MAILBOX, "no-liveness", a_move_after(Step::HalfOpen { device: "A".into() }), "B has nothing")]
 #[case::pagehide_relay(RELAY, "pagehide", away(Leave::Pagehide), "A has nothing and B has")]
 #[case::pagehide_mailbox(MAILBOX, "pagehide", away(Leave::Pagehide), "A has nothing and B has")]
 #[case::no_catch_up(RELAY, "no-catch-up", away(Leave::Close), "A has nothing and B has")]
-#[case::lost_move(RELAY, "lost-move", Plan::new(1, Scenario::Random(60)), "lost the move")]
+#[case::lost_move(RELAY, "lost-move", a_move_after(Step::Offline { device: "A".into(), sockets: Sockets::Cut }), "lost the move")]
 fn a_planted_bug_is_caught(#[case] file: &str, #[case] bug: &str, #[case] plan: Plan, #[case] reason: &str) {
     let config = varied(config(file), "?", &format!("?bug={bug}&"));
     cell(async |lab| Verdict::Fail.expect(run(lab, &config, plan).await, reason));

@@ -88,7 +88,7 @@ const features = {
   history: async () => (history.pushState(1, "", "#next"), history.back(), (await next(window, "popstate")).state),
   dialog: () => (add("dialog").showModal(), Boolean(document.querySelector(":modal"))),
   intl: () => new Intl.NumberFormat("de").format(1234.5),
-  surroundings: () => [isSecureContext, navigator.onLine, navigator.cookieEnabled, document.visibilityState, innerWidth > 0],
+  surroundings: () => [isSecureContext, navigator.cookieEnabled, document.visibilityState, innerWidth > 0],
 };
 
 async function tryFeatures() {

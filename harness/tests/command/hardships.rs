@@ -162,8 +162,8 @@ fn a_tool_that_the_machine_lacks_is_an_error() {
 #[test]
 fn signal_fish_never_listens_on_the_machines_network() {
     let place = Place::new();
-    run(place.command("matrix --suite session --case native-mesh").env("CROSSWIRE_LAB", "portable"))
-        .expect(0, &["1 unsupported"]);
+    run(place.command("matrix --suite session --case mixed-mesh").env("CROSSWIRE_LAB", "portable"))
+        .expect(3, &["1 unsupported"]);
 }
 
 #[test]

@@ -34,7 +34,9 @@ fn modules() -> BTreeMap<PathBuf, String> {
 
 /// The modules that the code of `own` names. A module counts as naming its children.
 fn imports<'a>(own: &Path, modules: &'a BTreeMap<PathBuf, String>) -> BTreeSet<&'a PathBuf> {
-    let code = modules[own].split("#[cfg(test)]\nmod tests").next().unwrap().lines();
+    // A macro's paths are its caller's imports, and `machine` stands for one of two files.
+    let code = modules[own].replace("$crate::", "").replace("super::machine", "super::x86_64");
+    let code = code.split("mod tests {").next().unwrap().lines();
     let code = Vec::from_iter(code.filter(|line| !line.trim_start().starts_with("//"))).join(" ");
     let mut named = Vec::from_iter(modules.keys().filter(|other| other.parent() == Some(own)).cloned());
     for (start, base) in [("crate::", Path::new("")), ("super::", own.parent().unwrap())] {

@@ -86,7 +86,7 @@ fn prepare_runs_once_and_every_run_starts_from_its_files() {
     let seen = [1, 2, 3].map(|seed| {
         let log = place.read(&format!("crosswire-out/random-seed-{seed}/worker.log"));
         let line = log.lines().find(|line| line.ends_with(" false true")).unwrap_or_else(|| panic!("{log}"));
-        line.rsplit(' ').nth(2).unwrap().to_owned()
+        line.rsplit([' ', '\t']).nth(2).unwrap().to_owned()
     });
     assert!(seen[0].len() == 8 && seen.iter().all(|line| *line == seen[0]), "{seen:?}");
     assert_eq!(place.read("stale"), "mine");

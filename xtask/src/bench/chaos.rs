@@ -85,7 +85,7 @@ pub fn same_verdicts(rig: &mut Rig) -> Result<()> {
     groups.extend([
         (buggy(rig, RELAY, "lost-move")?, &[][..]),
         (buggy(rig, RELAY, "pagehide")?, &[]),
-        (buggy(rig, MAILBOX, "no-liveness")?, &away),
+        (buggy(rig, MAILBOX, "no-liveness")?, &[]),
     ]);
     groups.push((config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?, &away));
 

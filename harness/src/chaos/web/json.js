@@ -72,7 +72,7 @@ function fromJson(text) {
   const decode = (value) => {
     if (value === null || typeof value !== "object") return value;
     if (Array.isArray(value)) return value.map(decode);
-    if (value.$js in makers) return makers[value.$js](value.text);
+    if ("$js" in value && value.$js in makers) return makers[value.$js](value.text);
     const fields = Object.entries(value).filter(([key]) => key !== "$js");
     const object = Object.fromEntries(fields.map(([key, field]) => [key.replace(/^\$(\$+js)$/, "$1"), decode(field)]));
     return value.$js === "Array" ? Object.assign([], object) : object;
