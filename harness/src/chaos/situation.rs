@@ -31,10 +31,10 @@ impl Situation {
         let (rule, target) = (step.rule(), step.target());
         let names = Vec::from_iter(&target);
         let takes_a_copy = matches!(rule.aim, Aim::Replica | Aim::Link) && rule.undoes.is_none();
-        rule.undoes.is_none_or(|fault| self.has(&names, &[fault]))
-            && !self.has(&names, rule.unless)
-            && !(takes_a_copy && self.is_the_last_of_several(&names))
-            && !(rule.needs_backends && self.lacks_a_backend(&target[0]))
+        let is_ruled_out = self.has(&names, rule.unless)
+            || takes_a_copy && self.is_the_last_of_several(&names)
+            || rule.needs_backends && self.lacks_a_backend(&target[0]);
+        rule.undoes.is_none_or(|fault| self.has(&names, &[fault])) && !is_ruled_out
     }
 
     /// Whether the target's last name is a copy whose fellows are all away, or out of its first name's reach.

@@ -59,9 +59,8 @@ impl Replica {
 
 async fn until_gone(process: i32) -> i32 {
     // SAFETY: an `OwnedFd` keeps its descriptor open for as long as it lives.
-    if let Ok(Ok(handle)) =
-        process_handle(process).map(|handle| unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) })
-    {
+    let register = |handle| unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) };
+    if let Ok(Ok(handle)) = process_handle(process).map(register) {
         let _ = handle.readable().await;
     }
     process

@@ -117,7 +117,7 @@ impl Stack {
     }
 
     async fn start_first(&mut self, count: usize, prepare: bool) -> Result<()> {
-        for replica in self.replicas[..count].to_vec() {
+        for replica in self.replicas.clone().into_iter().take(count) {
             let (name, service, host) = (replica.name(), &replica.service, &replica.destination.host);
             if prepare && replica.number == 1 {
                 replica.prepare().await?;

@@ -68,7 +68,10 @@ fn a_server_under_a_watcher_that(#[case] later: &str, #[case] code: i32, #[case]
 fn a_fault_with_nothing_to_break_is_counted_as_skipped() {
     let place = Place::with_app();
     place.add_node_service("api", "http.createServer((_, response) => response.setHeader('Access-Control-Allow-Origin', '*').write('.')).listen(9000)", "port = 9000");
-    place.write("index.html", "<script>fetch('http://localhost:9000').then((response) => (window.kept = response))</script>");
+    place.write(
+        "index.html",
+        "<script>fetch('http://localhost:9000').then((response) => (window.kept = response))</script>",
+    );
     place.replay("act A 1, cut A, cut A").expect(0, &["1 pass"]);
     assert!(place.evidence("journal.txt").contains("there was no connection to break"));
     let faults = &place.results("crosswire-out")["cells"][0]["faults"];
