@@ -32,6 +32,28 @@ impl Random {
         ((u128::from(self.next()) * u128::from(bound)) >> 64) as u64
     }
 
+    /// A number from `low` to `high`, as likely to have few digits as many. No float decides it, as platforms differ.
+    pub fn on_log_scale(&mut self, low: u64, high: u64) -> u64 {
+        let (low, high) = (low.clamp(1, high.max(1)), high.max(1));
+        loop {
+            let start = low << self.below(u64::from((high / low).ilog2()) + 1);
+            let number = start + self.below(start);
+            if number <= high {
+                return number;
+            }
+        }
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+
+    /// The index of one of `weights`, with odds in proportion. `None` if all are 0.
+    pub fn weighted(&mut self, weights: impl Iterator<Item = u64> + Clone) -> Option<usize> {
+        let mut ticket = self.below(weights.clone().sum());
+        weights.into_iter().position(|weight| ticket.checked_sub(weight).map(|rest| ticket = rest).is_none())
+    }
+
     pub fn chance(&mut self, probability: f64) -> bool {
         (self.below(1 << 32) as f64) < probability * (1u64 << 32) as f64
     }

@@ -4,6 +4,7 @@ mod actions;
 mod board;
 mod cards;
 mod clock;
+mod conditions;
 mod full;
 mod languages;
 mod libraries;

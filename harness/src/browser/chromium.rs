@@ -113,6 +113,11 @@ impl Browser {
             .map(drop)
     }
 
+    /// Stops all its processes where they are, or lets them go on. Returns how many there are.
+    pub async fn set_stopped(&self, lab: &Lab, stopped: bool) -> Result<usize> {
+        lab.set_stopped(&self.process, stopped).await
+    }
+
     /// Kills the browser, and waits until its profile can be removed.
     pub async fn kill(self) {
         let exited = self.process.exited();

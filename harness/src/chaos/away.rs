@@ -22,37 +22,37 @@ impl<S: Subject> Run<'_, S> {
             self.act(device).await?;
         }
         // Or else the leaver might not know that its turn has come.
-        self.wait_until(async |run| Ok(judge::agreed(&run.states().await?).is_some())).await?;
+        self.wait_until(async |run| Ok(judge::agreed(run.look().await?).is_some())).await?;
 
         let mut parting = self.subject.state_text(leaver).await?;
         for _ in 0..LONGEST_TURN {
             self.act(leaver).await?;
-            self.take(&Step::Wait { ms: 500 }).await?;
+            self.take_plainly([Step::Wait { ms: 500 }]).await?;
             let now = self.subject.state_text(leaver).await?;
             if std::mem::replace(&mut parting, now) == parting {
                 break;
             }
         }
-        self.take_all(&leave.unwrap_or(Leave::seeded(seed)).steps(leaver.clone(), seed)).await?;
+        self.take_plainly(leave.unwrap_or(Leave::seeded(seed)).steps(leaver.clone(), seed)).await?;
         if self.subject.last_fault_missed() {
             self.lab.journal().remark(format!("{leaver} had no connection to leave half-open"));
         }
 
         // The pause lasts until the leaver's last move has come, which may take a whole poll.
-        self.take(&Step::Wait { ms: 3000 }).await?;
+        self.take_plainly([Step::Wait { ms: 3000 }]).await?;
         self.wait_until(async |run| Ok(run.subject.state_text(&stayers[0]).await? == parting)).await?;
         let before = self.subject.state_text(&stayers[0]).await?;
         for device in stayers.iter().cycle().take(ACTS_WHILE_AWAY) {
             self.act(device).await?;
         }
-        self.take(&Step::Wait { ms: 10_000 }).await?;
+        self.take_plainly([Step::Wait { ms: 10_000 }]).await?;
 
         let unchanged = self.subject.state_text(&stayers[0]).await? == before;
         Ok(unchanged.then(|| format!("{} changed nothing while {leaver} was away", stayers[0])))
     }
 
     async fn act(&mut self, device: &str) -> Result<()> {
-        self.take(&Step::Act { device: device.into(), step: self.replay.steps.len() as u32 + 1 }).await
+        self.take_plainly([Step::Act { device: device.into(), step: self.replay.steps.len() as u32 + 1 }]).await
     }
 
     /// Waits for at most `settle`, and records the time as one step.
@@ -61,7 +61,7 @@ impl<S: Subject> Run<'_, S> {
         lab.poll(self.replay.settle, async || condition(self).await).await?;
         let ms = (lab.clock().now() - began).as_millis() as u32;
         if ms > 0 {
-            self.record(&Step::Wait { ms });
+            self.record(Step::Wait { ms }.into());
         }
         Ok(())
     }

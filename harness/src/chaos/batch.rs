@@ -9,10 +9,10 @@ use futures_util::{StreamExt, stream};
 
 use serde::{Deserialize, Serialize};
 
+use super::control::Control;
 use super::plan::Plan;
 use super::replay::Replay;
 use super::run::REPLAY_FILE;
-use super::step::Step;
 use super::targets::Targets;
 use super::{shrink, web};
 use crate::config::Config;
@@ -36,13 +36,14 @@ pub(crate) struct Batch {
     pub out: PathBuf,
     pub jobs: usize,
     real_time: Option<String>,
-    /// Holds the files that the `prepare` commands left.
-    prepared: Option<Scratch>,
+    /// Holds the files that the `prepare` commands left, and what control runs have measured.
+    shared: Scratch,
+    prepares_once: bool,
 }
 
 /// A failure, made short.
 pub(crate) struct Story {
-    pub steps: Vec<Step>,
+    pub replay: Replay,
     pub reason: String,
     /// How many of how many further runs failed in the same way.
     pub reproduced: (usize, usize),
@@ -55,15 +56,15 @@ enum ChaosJob {
     /// Run the `prepare` commands, with the clock at this date, and save the files.
     Prepare(SystemTime),
     Run(Plan),
+    /// A step of shrinking, which need not make a control run of its own.
+    Trial(Plan),
 }
 
 impl Batch {
     pub fn new(config: Config, out: PathBuf, jobs: usize, real_time: Option<String>) -> Result<Self> {
         // In portable mode each run prepares for itself, as nothing there tells which files have changed.
-        let is_worth_saving =
-            config.services.iter().any(|service| !service.prepare.is_empty()) && !is_portable_chosen()?;
-        let prepared = is_worth_saving.then(|| Scratch::new(PREPARE_CELL)).transpose()?;
-        Ok(Self { config, out, jobs, real_time, prepared })
+        let prepares_once = config.services.iter().any(|service| !service.prepare.is_empty()) && !is_portable_chosen()?;
+        Ok(Self { config, out, jobs, real_time, shared: Scratch::new(PREPARE_CELL)?, prepares_once })
     }
 
     pub fn launch(&self, name: &str, plan: &Plan) -> Result<Launch> {
@@ -72,22 +73,24 @@ impl Batch {
 
     /// The lab that must pass before any run that begins at `start`, if the config has anything to prepare.
     pub fn preparation(&self, start: SystemTime) -> Result<Option<Launch>> {
-        self.prepared
-            .as_ref()
-            .map(|_| self.launch_job(PREPARE_CELL, ChaosJob::Prepare(start - PREPARED_BEFORE)))
+        self.prepares_once
+            .then(|| self.launch_job(PREPARE_CELL, ChaosJob::Prepare(start - PREPARED_BEFORE)))
             .transpose()
     }
 
     fn launch_job(&self, name: &str, job: ChaosJob) -> Result<Launch> {
-        let prepared = self.prepared.as_ref().map(|folder| folder.path().to_owned());
+        let shared = self.shared.path().to_owned();
         Ok(Launch {
             name: name.into(),
             axis: "chaos".into(),
             out: self.out.clone(),
             real_time: self.real_time.clone(),
             project: self.config.working_folders(),
-            shared_folders: prepared.iter().cloned().collect(),
-            ..Launch::of_command("chaos-cell", serde_json::to_vec(&(&self.config.file, &prepared, job))?)
+            shared_folders: vec![shared.clone()],
+            ..Launch::of_command(
+                "chaos-cell",
+                serde_json::to_vec(&(&self.config.file, &shared, self.prepares_once, job))?,
+            )
         })
     }
 
@@ -101,30 +104,35 @@ impl Batch {
         let original = Replay::load(evidence.path().join(REPLAY_FILE))?;
         let trials = Scratch::new(&failed.name)?;
         let (runs, began) = (Cell::new(0), Instant::now());
-        let try_steps = async |steps: &[Step]| -> Option<CellResult> {
+        let try_steps = async |replay: &Replay, job: fn(Plan) -> ChaosJob| -> Option<CellResult> {
             runs.update(|runs| runs + 1);
             on_run(runs.get());
-            let plan = Plan::from(Replay { steps: steps.to_vec(), ..original.clone() });
             let launch = Launch {
                 out: trials.path().join("trials"),
-                ..self.launch(&format!("shrinking-{}", runs.get()), &plan).ok()?
+                ..self.launch_job(&format!("shrinking-{}", runs.get()), job(replay.clone().into())).ok()?
             };
             let result = launch.run().await;
             let _ = Folder::clear(&launch.evidence());
             (result.verdict == Verdict::Fail && result.failure_kind == failed.failure_kind).then_some(result)
         };
         let is_spent = || runs.get() >= SHRINK_RUNS || began.elapsed() >= SHRINK_TIME;
-        let still_fails = async |steps: &[Step]| if is_spent() { None } else { Some(try_steps(steps).await.is_some()) };
-        let steps = shrink::shrink(original.steps.clone(), &Targets::of(&self.config)?, self.jobs, still_fails).await;
+        let still_fails = async |replay: &Replay| {
+            if is_spent() { None } else { Some(try_steps(replay, ChaosJob::Trial).await.is_some()) }
+        };
+        let replay = shrink::shrink(original, &Targets::of(&self.config)?, self.jobs, still_fails).await;
         let out_of_budget = is_spent();
 
-        let again: Vec<_> =
-            stream::iter(0..CONFIRMATIONS).map(|_| try_steps(&steps)).buffered(self.jobs).collect().await;
+        let again: Vec<_> = stream::iter(0..CONFIRMATIONS)
+            .map(|_| try_steps(&replay, ChaosJob::Run))
+            .buffered(self.jobs)
+            .collect()
+            .await;
         let reason = again.iter().flatten().next().map_or(&failed.reason, |result| &result.reason).clone();
-        let story = Story { reason, reproduced: (again.iter().flatten().count(), CONFIRMATIONS), out_of_budget, steps };
-        evidence.write(SHRUNK_FILE, Replay { steps: story.steps.clone(), ..original }.to_json().as_bytes())?;
+        let story =
+            Story { reason, reproduced: (again.iter().flatten().count(), CONFIRMATIONS), out_of_budget, replay };
+        evidence.write(SHRUNK_FILE, story.replay.to_json().as_bytes())?;
         evidence.write("story.txt", story.to_string().as_bytes())?;
-        failed.shrunk_steps = Some(story.steps.len());
+        failed.shrunk_steps = Some(story.replay.steps.len());
         failed.shrunk_replay = Some(format!("{}/{SHRUNK_FILE}", file_name(&failed.name)));
         Ok(story)
     }
@@ -132,7 +140,10 @@ impl Batch {
 
 impl std::fmt::Display for Story {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for (index, step) in self.steps.iter().enumerate() {
+        for line in self.replay.conditions.lines() {
+            writeln!(f, "     {}.", crate::journal::one_line(&line))?;
+        }
+        for (index, step) in self.replay.steps.iter().enumerate() {
             writeln!(f, "{:3}. {}", index + 1, crate::journal::one_line(&step.to_string()))?;
         }
         writeln!(f, "     Then all is calm, and: {}", crate::journal::one_line(&self.reason))?;
@@ -143,11 +154,14 @@ impl std::fmt::Display for Story {
 
 /// The other half of [`Batch::launch`], inside the lab.
 pub(crate) fn perform() -> Result<i32> {
-    let (briefing, (config, prepared, job)) = Briefing::with_job::<(PathBuf, Option<PathBuf>, ChaosJob)>()?;
+    let (briefing, (config, shared, is_prepared, job)) = Briefing::with_job::<(PathBuf, PathBuf, bool, ChaosJob)>()?;
     briefing.perform(Verdict::Error, async |lab| {
         let config = Config::load(&config)?;
         let date = match job {
-            ChaosJob::Run(plan) => return web::run_prepared(lab, &config, &plan, prepared.as_deref()).await,
+            ChaosJob::Run(ref plan) | ChaosJob::Trial(ref plan) => {
+                let control = Control::recall(lab, Some(&shared), matches!(job, ChaosJob::Trial(_)))?;
+                return web::run_prepared(lab, &config, plan, is_prepared.then_some(&shared), control).await;
+            }
             ChaosJob::Prepare(date) => date,
         };
         let began = SystemTime::now();
@@ -157,6 +171,6 @@ pub(crate) fn perform() -> Result<i32> {
         let mut stack = Stack::new(lab, &config, 0).await?;
         stack.prepare_only().await?;
         stack.stop_all().await?;
-        lab.sandbox().save_changes(&prepared.unwrap_or_default(), began)
+        lab.sandbox().save_changes(&shared, began)
     })
 }

@@ -28,6 +28,10 @@
 
 mod away;
 pub(crate) mod batch;
+mod checks;
+mod conditions;
+mod control;
+mod history;
 mod judge;
 mod plan;
 mod replay;
@@ -40,12 +44,16 @@ mod situation;
 mod step;
 mod subject;
 mod targets;
+mod timed_step;
+mod usage;
 mod web;
 
+pub use self::conditions::{Check, Conditions, DeviceConditions};
 pub use self::plan::{Leave, Plan, Scenario};
 pub use self::replay::Replay;
 pub(crate) use self::replay::STEP_LIMIT;
 pub use self::step::{Sockets, Step};
 pub use self::subject::Subject;
 pub use self::targets::Cast;
+pub use self::timed_step::{After, TimedStep};
 pub use self::web::{App, Device, run};

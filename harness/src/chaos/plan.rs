@@ -4,8 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::conditions::Conditions;
 use super::replay::Replay;
 use super::step::{Sockets, Step};
+use super::timed_step::TimedStep;
+use crate::config::Chaos;
 use crate::random::Random;
 
 /// What happens before the calm.
@@ -17,6 +20,8 @@ pub enum Scenario {
     Away(Option<Leave>),
     /// Exactly these steps. One that makes no sense at its place is skipped.
     Steps(Vec<Step>),
+    /// Likewise, and each says when it happens.
+    TimedSteps(Vec<TimedStep>),
 }
 
 /// Everything that decides a run.
@@ -30,19 +35,32 @@ pub struct Plan {
     pub start: SystemTime,
     /// How long devices have to agree; the config's `settle` if `None`.
     pub settle: Option<Duration>,
+    /// Each device's delay and clock, and the checks. With `None`, a random run draws them and any other has none.
+    pub conditions: Option<Conditions>,
 }
 
 impl Plan {
     /// Starts now, with the config's `settle`.
     pub fn new(seed: u64, scenario: Scenario) -> Self {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        Self { seed, scenario, start: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds), settle: None }
+        Self {
+            seed,
+            scenario,
+            start: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
+            settle: None,
+            conditions: None,
+        }
+    }
+
+    pub(super) fn conditions_for(&self, devices: &[String], chaos: &Chaos) -> Conditions {
+        let drawn = matches!(self.scenario, Scenario::Random(_)).then(|| Conditions::drawn(self.seed, devices, chaos));
+        self.conditions.clone().or(drawn).unwrap_or_default()
     }
 }
 
 impl From<Replay> for Plan {
-    fn from(Replay { seed, start, settle, steps }: Replay) -> Self {
-        Self { seed, scenario: Scenario::Steps(steps), start, settle: Some(settle) }
+    fn from(Replay { seed, start, settle, steps, conditions }: Replay) -> Self {
+        Self { seed, scenario: Scenario::TimedSteps(steps), start, settle: Some(settle), conditions: Some(conditions) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `replay.json`: everything that decides a run, in a form that a person can read and edit.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -7,8 +8,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::conditions::{Check, Conditions, DeviceConditions};
 use super::step::Step;
 use super::targets::Targets;
+use super::timed_step::TimedStep;
 use crate::config::{parse_duration, read_text, suggestion};
 
 const FORMAT_VERSION: u32 = 1;
@@ -25,7 +28,9 @@ pub struct Replay {
     /// How long devices have to agree once all is calm.
     pub settle: Duration,
     /// What happens before the calm.
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimedStep>,
+    /// Each device's delay and clock, and the checks.
+    pub conditions: Conditions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +40,11 @@ struct File {
     seed: u64,
     start: String,
     settle: String,
-    steps: Vec<Step>,
+    #[serde(default)]
+    devices: BTreeMap<String, DeviceConditions>,
+    #[serde(default)]
+    checks: BTreeSet<Check>,
+    steps: Vec<TimedStep>,
 }
 
 impl Replay {
@@ -55,7 +64,7 @@ impl Replay {
             version == FORMAT_VERSION,
             "`version` is {version}, and this Crosswire reads {FORMAT_VERSION}; upgrade Crosswire"
         );
-        let File { seed, start, settle, steps, .. } = serde_json::from_str(text).map_err(|error| {
+        let File { seed, start, settle, steps, devices, checks, .. } = serde_json::from_str(text).map_err(|error| {
             anyhow!("{error}{}", suggestion(&error.to_string()).map(|hint| format!("; {hint}")).unwrap_or_default())
         })?;
         ensure!(steps.len() <= STEP_LIMIT as usize, "it has {} steps, and the limit is {STEP_LIMIT}", steps.len());
@@ -63,12 +72,27 @@ impl Replay {
         // The clock tells dates from uptimes by their size, and counts nanoseconds in 64 bits.
         let years = start.duration_since(SystemTime::UNIX_EPOCH)?.as_secs() / (365 * 86_400);
         ensure!((30..230).contains(&years), "`start` should lie between the years 2000 and 2199");
-        Ok(Self { seed, start, settle: parse_duration(&settle).context("`settle`")?, steps })
+        Ok(Self {
+            seed,
+            start,
+            settle: parse_duration(&settle).context("`settle`")?,
+            steps,
+            conditions: Conditions { devices, checks },
+        })
     }
 
     /// Checks that each step is aimed at someone in `targets`.
     pub(crate) fn check(&self, targets: &Targets) -> Result<()> {
-        for (index, step) in self.steps.iter().enumerate() {
+        for device in self.conditions.devices.keys() {
+            let known = &targets.cast.devices;
+            ensure!(
+                known.contains(device),
+                "`devices` names {device:?}, which the config lacks; choose from {known:?}"
+            );
+        }
+        for (index, TimedStep { step, .. }) in self.steps.iter().enumerate() {
+            let is_no_error = matches!(step, Step::Refuse { status, .. } if !(400..600).contains(status));
+            ensure!(!is_no_error, "step {}: `status` should be from 400 to 599", index + 1);
             let known = targets.all(step.rule().aim);
             let choices = Vec::from_iter(known.iter().map(|target| target.join(" to ")));
             ensure!(
@@ -89,8 +113,13 @@ impl Replay {
             .collect();
         let start = json!(humantime::format_rfc3339_seconds(self.start).to_string());
         let settle = json!(humantime::format_duration(self.settle).to_string());
+        let Conditions { devices, checks } = &self.conditions;
+        let conditions = match self.conditions == Conditions::default() {
+            true => String::new(),
+            false => format!("\n  \"devices\": {},\n  \"checks\": {},", json!(devices), json!(checks)),
+        };
         format!(
-            "{{\n  \"version\": {FORMAT_VERSION},\n  \"seed\": {},\n  \"start\": {start},\n  \"settle\": {settle},\n  \"steps\": [{}\n  ]\n}}\n",
+            "{{\n  \"version\": {FORMAT_VERSION},\n  \"seed\": {},\n  \"start\": {start},\n  \"settle\": {settle},{conditions}\n  \"steps\": [{}\n  ]\n}}\n",
             self.seed,
             steps.join(",")
         )
@@ -99,7 +128,10 @@ impl Replay {
 
 #[cfg(test)]
 mod tests {
-    use super::super::schedule::{draw, tests::cast};
+    use super::super::schedule::{
+        draw,
+        tests::{cast, stack},
+    };
     use super::*;
 
     fn replay(seed: u64, count: u32) -> Replay {
@@ -108,7 +140,8 @@ mod tests {
             seed,
             start,
             settle: Duration::from_millis(130_500),
-            steps: draw(seed, count, &cast(), &Default::default()),
+            steps: draw(seed, count, &stack(), &Default::default()),
+            conditions: Conditions::drawn(seed, &cast().cast.devices, &Default::default()),
         }
     }
 
@@ -122,11 +155,30 @@ mod tests {
 
     #[test]
     fn an_editing_mistake_is_placed_and_named() {
-        let text = replay(1, 0).to_json().replace('[', "[\n{\"do\": \"halfopen\", \"device\": \"A\"}");
+        let text =
+            replay(1, 0).to_json().replace("steps\": [", "steps\": [\n{\"do\": \"halfopen\", \"device\": \"A\"}");
         let message = Replay::parse(&text).unwrap_err().to_string();
-        assert!(message.contains("line 7") && message.contains("did you mean `half-open`?"), "{message}");
-        let stranger = Replay { steps: vec![Step::Cut { device: "C".into() }], ..replay(1, 0) };
+        assert!(message.contains("line 9") && message.contains("did you mean `half-open`?"), "{message}");
+        let stranger = Replay { steps: vec![Step::Cut { device: "C".into() }.into()], ..replay(1, 0) };
         assert!(stranger.check(&cast()).unwrap_err().to_string().contains("step 1"));
+    }
+
+    #[test]
+    fn a_file_of_the_first_release_has_no_delay_and_no_further_checks() {
+        let text = r#"{
+  "version": 1,
+  "seed": 7,
+  "start": "2027-01-02T18:00:00Z",
+  "settle": "2m 10s",
+  "steps": [
+    {"do":"one-way","device":"A","dropped":"down"},
+    {"do":"act","device":"A","step":2},
+    {"do":"wait","ms":1500}
+  ]
+}
+"#;
+        let read = Replay::parse(text).unwrap();
+        assert_eq!((read.to_json().as_str(), read.conditions), (text, Conditions::default()));
     }
 
     #[test]

@@ -14,6 +14,11 @@ pub(super) enum Fault {
     Stopped,
     Paused,
     Severed,
+    Slow,
+    Asleep,
+    Refused,
+    /// A further tab is open. The calm leaves it so.
+    TabOpen,
 }
 
 impl std::fmt::Display for Fault {
@@ -23,7 +28,10 @@ impl std::fmt::Display for Fault {
 }
 
 /// The faults under which a page is not in front of its user.
-pub(super) const UNSEEN: &[Fault] = &[Fault::Hidden, Fault::Frozen, Fault::Closed];
+pub(super) const UNSEEN: &[Fault] = &[Fault::Hidden, Fault::Frozen, Fault::Closed, Fault::Asleep];
+
+/// The faults under which a page can't run a hook.
+pub(super) const UNABLE: &[Fault] = &[Fault::Frozen, Fault::Closed, Fault::Asleep];
 
 /// The faults under which a copy of a service does no work.
 pub(super) const AWAY: &[Fault] = &[Fault::Stopped, Fault::Paused];
@@ -33,6 +41,11 @@ pub(super) const AWAY: &[Fault] = &[Fault::Stopped, Fault::Paused];
 pub(super) enum Aim {
     Nobody,
     Device,
+    /// A device's first tab, which has the device's name, or a further one that is open.
+    Tab,
+    /// A tab other than a device's first.
+    FurtherTab,
+    DeviceAndService,
     Service,
     /// One copy of a service that is a program.
     Replica,
@@ -59,6 +72,10 @@ pub(super) struct Rule {
     pub off_with: &'static [Action],
     /// It starts a program, which may rightly give up if the services before it are away.
     pub needs_backends: bool,
+    /// It breaks something, and so is turned on in only some runs.
+    pub is_fault: bool,
+    /// What it sets off is worth aiming the next step into.
+    pub causes_traffic: bool,
 }
 
 impl Rule {
@@ -73,7 +90,17 @@ impl Rule {
             needs_durable: false,
             off_with: &[],
             needs_backends: false,
+            is_fault: false,
+            causes_traffic: false,
         }
+    }
+
+    pub const fn fault(aim: Aim, weight: u16) -> Self {
+        Self { is_fault: true, ..Self::on(aim, weight) }
+    }
+
+    pub const fn causes_traffic(self) -> Self {
+        Self { causes_traffic: true, ..self }
     }
 
     pub const fn undoes(self, fault: Fault) -> Self {
@@ -111,6 +138,8 @@ pub(super) struct Draw {
     /// The step's place in the run, from 1.
     pub number: u32,
     pub bits: u64,
+    /// How long a wait would be here.
+    pub wait_ms: u32,
 }
 
 impl Draw {

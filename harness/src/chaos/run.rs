@@ -1,25 +1,33 @@
-//! A chaos run in progress: takes steps, follows the devices' states, and judges them.
+//! A chaos run in progress: takes steps, and follows the devices' states.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::judge::{self, Agreement, States};
+use super::conditions::Check;
+use super::history::History;
+use super::judge::{self, States};
 use super::replay::Replay;
+use super::rule::Aim;
 use super::situation::Situation;
 use super::step::Step;
 use super::subject::Subject;
-use super::targets::Cast;
+use super::targets::{Cast, split_tab};
+use super::timed_step::{After, TimedStep};
 use crate::journal::{Event, FaultCounts, Verdict, excerpt};
 use crate::lab::Lab;
 
 pub(crate) const REPLAY_FILE: &str = "replay.json";
 
 /// What passes after each step: about the least in which a person does two things.
-const BEAT: Duration = Duration::from_millis(200);
+pub(super) const BEAT: Duration = Duration::from_millis(200);
+/// The longest that a step waits for traffic.
+const CROSSINGS_LIMIT: Duration = Duration::from_secs(60);
+/// A login may rightly run out in a wait of this length.
+const LONG_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Run<'a, S> {
     pub lab: &'a Lab,
@@ -28,36 +36,56 @@ pub(super) struct Run<'a, S> {
     pub situation: Situation,
     /// Holds the steps taken so far.
     pub replay: Replay,
+    pub history: History,
     pub any_effect: bool,
+    pub newcomer: Option<String>,
+    /// The tabs that were last compared, and their states.
+    pub last_tabs: Vec<String>,
     pub last_states: States,
+    pub seen_to_agree: Option<bool>,
+    /// The devices whose login may have run out.
+    pub long_away: BTreeSet<String>,
+    began: Duration,
+    /// The time that a ratio to real time leaves out.
+    uncounted: Duration,
     faults: FaultCounts,
-    seen_to_agree: Option<bool>,
 }
 
 impl<'a, S: Subject> Run<'a, S> {
     pub fn new(lab: &'a Lab, subject: &'a mut S, replay: Replay) -> Self {
-        let (cast, (any_effect, last_states, seen_to_agree, faults)) = (subject.cast(), Default::default());
         Self {
             lab,
             situation: Situation::calm(&subject.targets()),
+            cast: subject.cast(),
             subject,
-            cast,
             replay,
-            any_effect,
-            last_states,
-            seen_to_agree,
-            faults,
+            history: History::default(),
+            any_effect: false,
+            newcomer: None,
+            last_tabs: Vec::new(),
+            last_states: States::new(),
+            seen_to_agree: None,
+            long_away: BTreeSet::new(),
+            began: lab.clock().now(),
+            uncounted: Duration::ZERO,
+            faults: FaultCounts::default(),
         }
     }
 
-    pub async fn take_all(&mut self, steps: &[Step]) -> Result<()> {
-        for step in steps {
-            self.take(step).await?;
-        }
-        Ok(())
+    pub fn makes(&self, check: Check) -> bool {
+        self.replay.conditions.checks.contains(&check)
     }
 
-    pub async fn take(&mut self, step: &Step) -> Result<()> {
+    /// Gives each link the run's delay, or takes it away.
+    pub fn set_delays(&mut self, is_on: bool) {
+        for (device, conditions) in &self.replay.conditions.devices {
+            self.subject.set_delay(device, Duration::from_millis(conditions.delay_ms.into()) * is_on.into());
+        }
+    }
+
+    /// `next` is the step that follows, which may say how much time is to pass before it.
+    pub async fn take(&mut self, timed: &TimedStep, next: Option<&TimedStep>) -> Result<()> {
+        let step = &timed.step;
         if !self.situation.admits(step) {
             self.note_skipped(step, "it makes no sense here".into());
             return Ok(());
@@ -68,31 +96,57 @@ impl<'a, S: Subject> Run<'a, S> {
             self.faults.skipped += 1;
             return Ok(());
         }
-        self.record(step);
-        match step {
-            Step::Wait { ms } => self.lab.pause(Duration::from_millis((*ms).into())).await?,
-            Step::Act { device, .. } if !self.any_effect => {
-                let before = self.subject.state_text(device).await?;
-                self.perform(step).await?;
-                self.any_effect = before.is_some()
-                    && self.subject.state_text(device).await?.is_some_and(|after| Some(after) != before);
-            }
-            _ => self.perform(step).await?,
+        self.record(timed.clone());
+        let before = match step {
+            Step::Act { device, .. } if !self.any_effect => self.subject.state_text(device).await?,
+            _ => None,
+        };
+        self.apply(step).await?;
+        self.count(step);
+        match next.and_then(|next| Some((next.after?, &next.step))) {
+            Some((after, next)) => self.let_pass(after, next).await?,
+            None if matches!(step, Step::Wait { .. }) => {}
+            None => self.lab.pause(BEAT).await?,
         }
-        let is_a_fault = !matches!(step, Step::Act { .. } | Step::Wait { .. }) && step.rule().undoes.is_none();
-        self.faults.applied += u32::from(is_a_fault || matches!(step, Step::Freeze { .. }));
-        if !matches!(step, Step::Wait { .. }) && self.subject.last_fault_missed() {
-            (self.faults.applied, self.faults.skipped) =
-                (self.faults.applied.saturating_sub(1), self.faults.skipped + 1);
-            self.note_skipped(step, "there was no connection to break".into());
+        if let Some((before, device)) = before.zip(step.device()) {
+            self.any_effect = self.subject.state_text(device).await?.is_some_and(|after| after != before);
         }
+        self.check_invariant().await?;
         self.glance().await;
         Ok(())
     }
 
-    pub fn record(&mut self, step: &Step) {
-        self.replay.steps.push(step.clone());
-        self.lab.journal().event("chaos", Event::Step { number: self.replay.steps.len(), text: step.to_string() });
+    pub async fn let_pass(&mut self, After { crossings, ms }: After, next: &Step) -> Result<()> {
+        let is_meant = |device: &&String| next.device().is_none_or(|tab| split_tab(tab).0 == *device);
+        let crossed =
+            || self.cast.devices.iter().filter(is_meant).map(|device| self.subject.crossings(device)).sum::<u64>();
+        let goal = crossed() + u64::from(crossings.unwrap_or(0));
+        let traffic = async {
+            while crossed() < goal {
+                self.subject.activity().await;
+            }
+        };
+        self.lab.within(CROSSINGS_LIMIT, traffic).await?;
+        // With 0 too, so that the receiver has come to rest.
+        self.lab.pause(Duration::from_millis(ms.unwrap_or(0).into())).await
+    }
+
+    fn count(&mut self, step: &Step) {
+        if step.rule().aim != Aim::Nobody && self.subject.last_fault_missed() {
+            self.faults.applied = self.faults.applied.saturating_sub((!step.rule().is_fault).into());
+            self.faults.skipped += 1;
+            self.note_skipped(step, "there was no connection to break".into());
+        } else if step.rule().is_fault {
+            self.faults.applied += 1;
+            let kind = json!(step.action()).as_str().unwrap_or_default().to_owned();
+            self.lab.record(|result| *result.fault_kinds.entry(kind).or_default() += 1);
+        }
+    }
+
+    pub fn record(&mut self, step: TimedStep) {
+        let (number, text) = (self.replay.steps.len() + 1, step.to_string());
+        self.lab.journal().event("chaos", Event::Step { number, text });
+        self.replay.steps.push(step);
     }
 
     fn note_skipped(&self, step: &Step, why: String) {
@@ -103,16 +157,24 @@ impl<'a, S: Subject> Run<'a, S> {
     /// ignores errors, and looks less often as a run grows long.
     async fn glance(&mut self) {
         let taken = self.replay.steps.len();
-        if self.situation.all_visible()
-            && taken.is_multiple_of(taken / 100 + 1)
-            && let Ok(states) = self.states().await
-        {
-            self.last_states = states;
+        if self.situation.all_visible() && taken.is_multiple_of(taken / 100 + 1) && self.look().await.is_ok() {
             self.note_agreement();
         }
     }
 
-    fn note_agreement(&mut self) {
+    pub async fn check_invariant(&mut self) -> Result<()> {
+        for tab in self.situation.open_tabs() {
+            if self.makes(Check::Invariant)
+                && self.situation.can_run_hooks(&tab)
+                && let Some(complaint) = self.subject.invariant(&tab).await?
+            {
+                return Err(self.complaint("invariant", &complaint, format!("on {tab}: {complaint}")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_agreement(&mut self) {
         let agree = judge::agreed(&self.last_states).is_some();
         if self.seen_to_agree.replace(agree) != Some(agree) {
             let news = if agree { Event::StatesAgree } else { Event::StatesDiffer { difference: self.difference() } };
@@ -120,83 +182,65 @@ impl<'a, S: Subject> Run<'a, S> {
         }
     }
 
-    pub async fn perform(&mut self, step: &Step) -> Result<()> {
+    /// Carries out a step, whether it is one of the replay's or one that the run adds.
+    pub async fn apply(&mut self, step: &Step) -> Result<()> {
+        self.history.add(step, self.lab.clock().now() - self.began, &self.situation, self.replay.settle);
         let before = self.situation.faults.clone();
         self.situation.take(step);
         let after = &self.situation.faults;
         for change @ (target, fault) in before.difference(after).chain(after.difference(&before)) {
             self.lab.journal().fault(&target.join(" to "), &fault.to_string(), after.contains(change));
         }
+        match step {
+            Step::Wait { ms } => return self.wait(Duration::from_millis((*ms).into())).await,
+            Step::Sleep { device } => _ = self.long_away.insert(device.clone()),
+            _ => {}
+        }
         self.lab.clock().note_activity();
-        self.subject.apply(step).await?;
-        self.lab.pause(BEAT).await
+        self.subject.apply(step).await
     }
 
-    pub async fn states(&mut self) -> Result<States> {
-        let mut states = States::new();
-        for device in &self.cast.devices {
-            let state = self.subject.state_text(device).await?;
+    async fn wait(&mut self, time: Duration) -> Result<()> {
+        self.uncounted += if self.situation.all_sleep() { time } else { time.saturating_sub(self.replay.settle) };
+        if time >= LONG_WAIT && !self.replay.conditions.checks.is_empty() {
+            self.long_away.extend(self.cast.devices.clone());
+        }
+        self.lab.pause(time).await
+    }
+
+    /// Reads the state of each open tab.
+    pub async fn look(&mut self) -> Result<&States> {
+        let (mut tabs, mut states) = (self.situation.open_tabs(), States::new());
+        tabs.extend(self.newcomer.clone());
+        for tab in &tabs {
+            let state = self.subject.state_text(tab).await?;
             // Equal states share their memory.
             let known = states.iter().chain(&self.last_states).find(|known| **known == state).cloned();
             states.push(known.unwrap_or(state));
         }
-        Ok(states)
+        (self.last_tabs, self.last_states) = (tabs, states);
+        Ok(&self.last_states)
     }
 
-    pub async fn judge(&mut self) -> Result<()> {
-        let (lab, settle) = (self.lab, self.replay.settle);
-        let (calm, real_calm) = (lab.clock().now(), Instant::now());
-        let mut agreement = Agreement::default();
-        self.seen_to_agree = None;
-        loop {
-            let at = lab.clock().now() - calm;
-            self.last_states = self.states().await?;
-            if agreement.look(at, &self.last_states) || self.seen_to_agree.is_none() {
-                self.note_agreement();
-                lab.record(|result| {
-                    result.agreed_ms = agreement.since.map(|since| since.as_millis() as u64);
-                    result.agreed_wall_ms = agreement.since.map(|_| real_calm.elapsed().as_millis() as u64);
-                });
-            }
-            if at >= settle {
-                break;
-            }
-            let left = || settle.saturating_sub(lab.clock().now() - calm);
-            let pause = agreement.pause(at).min(left());
-            if agreement.since.is_some() {
-                self.lab.pause(pause).await?;
-            } else if lab.within(pause, self.subject.activity()).await?.is_some() {
-                self.lab.pause(BEAT.min(left())).await?;
-            }
-        }
-
-        let Some(state) = judge::agreed(&self.last_states) else {
-            lab.journal().save("states.diff", judge::diff(&self.cast.devices, &self.last_states).as_bytes())?;
-            let reason = format!(
-                "the states differ {} after the calm: {}",
-                humantime::format_duration(settle),
-                self.difference()
-            );
-            return Err(self.failure("diverged".into(), reason));
-        };
-        let Some(complaint) = self.subject.check_text(state).await? else { return Ok(()) };
-        // Its first word, so that "lost A-12" and "lost B-3" count as one failure.
-        let gist: String = complaint.chars().take_while(|character| character.is_alphabetic()).take(20).collect();
-        Err(self.failure(format!("check {gist}").trim_end().into(), complaint))
+    pub fn difference(&self) -> String {
+        judge::first_difference(&self.last_tabs, &self.last_states)
     }
 
-    fn difference(&self) -> String {
-        judge::first_difference(&self.cast.devices, &self.last_states)
-    }
-
-    fn failure(&self, kind: String, reason: String) -> anyhow::Error {
-        self.lab.record(|result| result.failure_kind = Some(kind));
+    /// Shrinking keeps the `kind` the same.
+    pub fn failure(&self, kind: &str, reason: String) -> anyhow::Error {
+        self.lab.record(|result| result.failure_kind = Some(kind.into()));
         Verdict::Fail.because(reason)
+    }
+
+    /// The kind has the complaint's first word, so that "lost A-12" and "lost B-3" count as one failure.
+    pub fn complaint(&self, hook: &str, complaint: &str, reason: String) -> anyhow::Error {
+        let gist: String = complaint.chars().take_while(|character| character.is_alphabetic()).take(20).collect();
+        self.failure(format!("{hook} {gist}").trim_end(), reason)
     }
 
     pub async fn conclude(self, outcome: Result<()>) -> Result<()> {
         let failed = outcome.as_ref().is_err_and(|error| Verdict::of(error) == Verdict::Fail);
-        let states = serde_json::to_string(&BTreeMap::from_iter(self.cast.devices.iter().zip(&self.last_states)))?;
+        let states = serde_json::to_string(&BTreeMap::from_iter(self.last_tabs.iter().zip(&self.last_states)))?;
         let digest = Sha256::new().chain_update(format!("[{},", json!(self.replay.steps))).chain_update(&states);
         let digest = digest.chain_update("]").finalize();
         self.lab.journal().save(REPLAY_FILE, self.replay.to_json().as_bytes())?;
@@ -204,6 +248,7 @@ impl<'a, S: Subject> Run<'a, S> {
         self.lab.record(|result| {
             result.replay = Some(REPLAY_FILE.into());
             result.app_ms = Some(self.lab.clock().now().as_millis() as u64);
+            result.awake_ms = Some(self.lab.clock().now().saturating_sub(self.uncounted).as_millis() as u64);
             result.faults = Some(self.faults);
             result.digest = Some(hex::encode(&digest[..8]));
             result.closing = format!("final states: {}", excerpt(&states, 20_000));

@@ -5,16 +5,24 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::checks::Readings;
+use super::conditions::Check;
+use super::control::Control;
 use super::judge::States;
 use super::plan::{Plan, Scenario};
 use super::replay::Replay;
 use super::run::Run;
-use super::schedule;
+use super::schedule::{self, SHORT_WAIT_MS};
 use super::step::Step;
 use super::subject::Subject;
-use crate::config::Action;
-use crate::journal::{Event, Verdict};
+use super::usage::{CONTROL_STORM_RATE, storm_rate};
+use crate::config::{Action, Chaos};
+use crate::journal::Verdict;
 use crate::lab::Lab;
+
+/// A subject of the user's own knows none of these.
+const FOR_WEB_APPS: [Action; 6] =
+    [Action::Pause, Action::Slow, Action::Sleep, Action::Roam, Action::Refuse, Action::Checkpoint];
 
 impl Plan {
     /// Runs this plan on a subject that is ready, with changes to the default `weights`.
@@ -25,48 +33,124 @@ impl Plan {
         settle: Duration,
         weights: &BTreeMap<Action, u16>,
     ) -> Result<()> {
+        // Its clocks have been set.
+        let mut chaos = Chaos { weights: weights.clone(), max_skew: Duration::ZERO, ..Chaos::default() };
+        let mut plan = self.clone();
+        if !subject.is_a_web_app() {
+            FOR_WEB_APPS.iter().for_each(|action| _ = chaos.weights.entry(*action).or_insert(0));
+            chaos.max_sleep = Duration::ZERO;
+            plan.conditions.get_or_insert_default();
+        }
+        plan.run_with(lab, subject, settle, &chaos, Control::recall(lab, None, false)?).await
+    }
+
+    pub(super) async fn run_with(
+        &self,
+        lab: &Lab,
+        subject: &mut impl Subject,
+        settle: Duration,
+        chaos: &Chaos,
+        control: Control,
+    ) -> Result<()> {
         let cast = subject.cast();
         ensure!(cast.devices.len() >= 2, "chaos needs two devices or more, and the subject has {:?}", cast.devices);
-        let replay =
-            Replay { seed: self.seed, start: self.start, settle: self.settle.unwrap_or(settle), steps: Vec::new() };
+        let plan = if let Control::Running(plan) = &control { plan } else { self };
+        let replay = Replay {
+            seed: plan.seed,
+            start: plan.start,
+            settle: plan.settle.unwrap_or(settle),
+            steps: Vec::new(),
+            conditions: plan.conditions_for(&cast.devices, chaos),
+        };
         let mut run = Run::new(lab, subject, replay);
-        let outcome = run.whole(&self.scenario, weights).await;
+        let outcome = run.whole(&plan.scenario, chaos, &control).await;
         run.conclude(outcome).await
     }
 }
 
 impl<S: Subject> Run<'_, S> {
-    async fn whole(&mut self, scenario: &Scenario, weights: &BTreeMap<Action, u16>) -> Result<()> {
-        let initial = self.states().await?;
-        let mut doubt = None;
+    async fn whole(&mut self, scenario: &Scenario, chaos: &Chaos, control: &Control) -> Result<()> {
+        match control {
+            Control::Running(_) => self.subject.fail_at(CONTROL_STORM_RATE),
+            Control::Missing(usual) | Control::Measured(usual) if self.makes(Check::Storm) => {
+                self.subject.fail_at(storm_rate(usual));
+            }
+            _ => {}
+        }
+        self.replay.conditions.lines().iter().for_each(|line| self.lab.note("chaos", line));
+        self.set_delays(true);
+        let (initial, mut readings) = (self.look().await?.clone(), Readings::default());
+        let played = async {
+            let doubt = self.play(scenario, chaos, &initial).await?;
+            self.settle(&mut readings).await?;
+            self.judge_states("after the calm").await.map(|()| doubt)
+        };
+        let mut played = played.await;
+        if played.is_ok() {
+            self.judge_usage(&readings, control).await?;
+            let doubt = self.doubt_if(self.last_states.starts_with(&initial));
+            let checked = async {
+                self.check_alive().await?;
+                self.check_newcomer().await
+            };
+            played = checked.await.and(played.map(|earlier| earlier.or(doubt)));
+        }
+        if played.is_err() {
+            // A storm ends a run by raising the alarm.
+            let is_control = matches!(control, Control::Running(_));
+            self.judge_usage(&if is_control { readings } else { Readings::default() }, control).await?;
+        }
+        played?.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
+    }
+
+    /// An action that only a server can confirm shows no effect until later, so the final states count too.
+    fn doubt_if(&self, is_unchanged: bool) -> Option<String> {
+        let acted = self.replay.steps.iter().any(|timed| matches!(timed.step, Step::Act { .. }));
+        (acted && !self.any_effect && is_unchanged)
+            .then(|| "no action ever changed any state; check the `act` and `state` hooks".into())
+    }
+
+    /// Gives the reason if the run can prove nothing.
+    async fn play(&mut self, scenario: &Scenario, chaos: &Chaos, initial: &States) -> Result<Option<String>> {
         match scenario {
             Scenario::Random(count) => {
-                let mut weights = weights.clone();
-                if !self.subject.can_pause() {
-                    weights.entry(Action::Pause).or_insert(0);
+                let mut steps = schedule::draw(self.replay.seed, *count, &self.subject.targets(), chaos);
+                let may_be_long = self.lab.clock().is_shared() && self.subject.is_a_web_app();
+                for timed in steps.iter_mut().filter(|_| !may_be_long) {
+                    timed.after.take_if(|after| after.crossings.is_some() || !self.subject.is_a_web_app());
+                    if let Step::Wait { ms } = &mut timed.step {
+                        *ms = SHORT_WAIT_MS.min(*ms);
+                    }
                 }
-                self.take_all(&schedule::draw(self.replay.seed, *count, &self.subject.targets(), &weights)).await?;
-                if weights.get(&Action::Act) != Some(&0) {
-                    self.make_up_for_no_effect(&initial, *count).await?;
+                self.take_all(&steps).await?;
+                if chaos.weights.get(&Action::Act) != Some(&0) {
+                    self.make_up_for_no_effect(initial, *count).await?;
                 }
             }
-            Scenario::Steps(steps) => self.take_all(steps).await?,
-            Scenario::Away(leave) => doubt = self.away(*leave).await?,
+            Scenario::Steps(steps) => self.take_plainly(steps.clone()).await?,
+            Scenario::TimedSteps(steps) => self.take_all(steps).await?,
+            Scenario::Away(leave) => return self.away(*leave).await,
         }
+        Ok(None)
+    }
 
-        self.lab.journal().event("chaos", Event::Calm);
-        for step in self.situation.undoing() {
-            self.perform(&step).await?;
+    async fn judge_usage(&mut self, readings: &Readings, control: &Control) -> Result<()> {
+        let usage = self.usage(readings).await?;
+        let (Control::Missing(usual) | Control::Measured(usual)) = control else {
+            Control::Measured(usage).start_again(self.lab);
+            anyhow::bail!("the control run is over");
+        };
+        for (check, kind) in [(Check::Storm, "storm"), (Check::PileUp, "pile-up")] {
+            let Some(excess) = usage.iter().find_map(|usage| usage.excess(usual, check)).filter(|_| self.makes(check))
+            else {
+                continue;
+            };
+            if let Control::Missing(_) = control {
+                Control::for_run(&self.replay).start_again(self.lab);
+            }
+            return Err(self.failure(kind, excess));
         }
-        self.subject.calm().await?;
-        self.judge().await?;
-
-        // An action that only a server can confirm shows no effect until later.
-        let acted = self.replay.steps.iter().any(|step| matches!(step, Step::Act { .. }));
-        if acted && !self.any_effect && self.last_states == initial {
-            doubt = doubt.or(Some("no action ever changed any state; check the `act` and `state` hooks".into()));
-        }
-        doubt.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
+        Ok(())
     }
 
     /// A draw can keep the one device that has the move away throughout. Such a run would prove nothing,
@@ -75,12 +159,12 @@ impl<S: Subject> Run<'_, S> {
         if self.any_effect {
             return Ok(());
         }
-        self.take_all(&self.situation.undoing()).await?;
+        self.take_plainly(self.situation.undoing()).await?;
         self.subject.calm().await?;
-        if self.states().await? == *initial {
+        if self.look().await?.starts_with(initial) {
             let acts =
                 self.cast.devices.iter().cloned().zip(taken + 1..).map(|(device, step)| Step::Act { device, step });
-            self.take_all(&Vec::from_iter(acts)).await?;
+            self.take_plainly(Vec::from_iter(acts)).await?;
         }
         Ok(())
     }

@@ -2,96 +2,119 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::mem::discriminant;
 
 use futures_util::future::join_all;
 
+use super::conditions::DeviceConditions;
+use super::replay::Replay;
 use super::situation::Situation;
 use super::step::Step;
 use super::targets::Targets;
+use super::timed_step::TimedStep;
 
 /// Waits are not halved below this.
 const SHORTEST_WAIT_MS: u32 = 200;
 
-/// Removes steps, and then shortens waits, for as long as `still_fails` says yes.
+/// Removes steps, delay, skew and timing, and then shortens waits, for as long as `still_fails` says yes.
 ///
 /// Tries `width` candidates at a time. `still_fails` gives `None` once the budget is spent.
 pub(super) async fn shrink(
-    steps: Vec<Step>,
+    failing: Replay,
     targets: &Targets,
     width: usize,
-    still_fails: impl AsyncFn(&[Step]) -> Option<bool>,
-) -> Vec<Step> {
-    let mut search =
-        Search { best: Situation::calm(targets).sensible(steps), targets, width, still_fails, tried: HashSet::new() };
+    still_fails: impl AsyncFn(&Replay) -> Option<bool>,
+) -> Replay {
+    let mut search = Search { best: sensible(failing, targets), targets, width, still_fails, tried: HashSet::new() };
     search.run().await;
     search.best
 }
 
+fn sensible(replay: Replay, targets: &Targets) -> Replay {
+    Replay { steps: Situation::calm(targets).sensible(replay.steps), ..replay }
+}
+
 struct Search<'a, F> {
-    best: Vec<Step>,
+    best: Replay,
     targets: &'a Targets,
     width: usize,
     still_fails: F,
     tried: HashSet<String>,
 }
 
-impl<F: AsyncFn(&[Step]) -> Option<bool>> Search<'_, F> {
+impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
     async fn run(&mut self) -> Option<()> {
-        // A few runs can rule out whole kinds of step, wherever they lie.
-        let mut seen = HashSet::new();
-        let mut kinds: Vec<_> = self.best.iter().map(discriminant).filter(|kind| seen.insert(*kind)).collect();
-        kinds.sort_by_cached_key(|kind| Reverse(self.best.iter().filter(|step| discriminant(*step) == *kind).count()));
-        self.sweep(|best, at| {
-            let kind = *kinds.get(at)?;
-            Some(best.iter().filter(|step| discriminant(*step) != kind).cloned().collect())
-        })
-        .await?;
+        // A failure that needs no exact timing survives the loss of other steps far better without it.
+        self.sweep(|run, at| (at == 0).then(|| run.steps.iter_mut().for_each(|timed| timed.after = None))).await?;
+        self.sweep(with_simpler_devices).await?;
 
-        let mut size = self.best.len().div_ceil(2).max(1);
+        // A few runs can rule out whole kinds of step, wherever they lie.
+        let mut kinds = Vec::from_iter(self.best.steps.iter().map(|timed| timed.step.action()));
+        kinds.sort();
+        let mut kinds = Vec::from_iter(kinds.chunk_by(PartialEq::eq).map(|same| (Reverse(same.len()), same[0])));
+        kinds.sort();
+        self.sweep(|run, at| kinds.get(at).map(|(_, kind)| run.steps.retain(|timed| timed.step.action() != *kind)))
+            .await?;
+
+        let mut size = self.best.steps.len().div_ceil(2).max(1);
         while size > 1 {
-            self.sweep(|best, at| without(best, at * size, size)).await?;
-            size = size.div_ceil(2).min(self.best.len().div_ceil(2)).max(1);
+            self.sweep(|run, at| remove(&mut run.steps, at * size, size)).await?;
+            size = size.div_ceil(2).min(self.best.steps.len().div_ceil(2)).max(1);
         }
         // Two at once, for a move and its reply, or a fault and its undoing.
-        while self.sweep(|best, at| without(best, at, 1)).await? || self.sweep(|best, at| without(best, at, 2)).await? {
-        }
+        while self.sweep(|run, at| remove(&mut run.steps, at, 1)).await?
+            || self.sweep(|run, at| remove(&mut run.steps, at, 2)).await?
+            || self.sweep(|run, at| run.steps.get_mut(at).map(|timed| timed.after = None)).await?
+            || self.sweep(with_simpler_devices).await?
+        {}
         self.sweep(with_wait_halved).await.map(drop)
     }
 
     /// Tries `edit(best, 0)`, `edit(best, 1)` and so on until it gives `None`, and keeps each that
     /// still fails. Returns whether any did.
-    async fn sweep(&mut self, edit: impl Fn(&[Step], usize) -> Option<Vec<Step>>) -> Option<bool> {
+    async fn sweep(&mut self, edit: impl Fn(&mut Replay, usize) -> Option<()>) -> Option<bool> {
         let (mut at, mut improved) = (0, false);
         loop {
-            let edits =
-                (at..).map_while(|at| Some((at, Situation::calm(self.targets).sensible(edit(&self.best, at)?))));
-            let untried = edits.filter(|(_, steps)| *steps != self.best && !self.tried.contains(&format!("{steps:?}")));
-            let batch: Vec<_> = untried.take(self.width).collect();
+            let edited = |at| {
+                let mut run = self.best.clone();
+                edit(&mut run, at).map(|()| (at, sensible(run, self.targets)))
+            };
+            let is_new = |(_, run): &(usize, Replay)| *run != self.best && !self.tried.contains(&format!("{run:?}"));
+            let batch: Vec<_> = (at..).map_while(edited).filter(is_new).take(self.width).collect();
             let Some((last, _)) = batch.last() else { return Some(improved) };
             at = last + 1;
-            let outcomes = join_all(batch.iter().map(|(_, steps)| (self.still_fails)(steps))).await;
-            for ((index, steps), fails) in batch.into_iter().zip(outcomes) {
+            let outcomes = join_all(batch.iter().map(|(_, run)| (self.still_fails)(run))).await;
+            for ((index, run), fails) in batch.into_iter().zip(outcomes) {
                 if fails? {
-                    (self.best, at, improved) = (steps, index, true);
+                    (self.best, at, improved) = (run, index, true);
                     break;
                 }
-                self.tried.insert(format!("{steps:?}"));
+                self.tried.insert(format!("{run:?}"));
             }
         }
     }
 }
 
-fn without(steps: &[Step], start: usize, count: usize) -> Option<Vec<Step>> {
-    (start < steps.len()).then(|| [&steps[..start], &steps[steps.len().min(start + count)..]].concat())
+fn remove(steps: &mut Vec<TimedStep>, start: usize, count: usize) -> Option<()> {
+    (start < steps.len()).then(|| _ = steps.drain(start..steps.len().min(start + count)))
 }
 
-fn with_wait_halved(steps: &[Step], at: usize) -> Option<Vec<Step>> {
-    let mut steps = steps.to_vec();
-    if let Step::Wait { ms } = steps.get_mut(at)? {
+/// First without any delay or skew, and then without one of them at a time.
+fn with_simpler_devices(run: &mut Replay, at: usize) -> Option<()> {
+    let devices = &mut run.conditions.devices;
+    match at.checked_sub(1) {
+        None => devices.clear(),
+        Some(at) if at % 2 == 0 => devices.values_mut().nth(at / 2)?.skew_ms = 0,
+        Some(at) => devices.values_mut().nth(at / 2)?.delay_ms = 0,
+    }
+    devices.retain(|_, conditions| *conditions != DeviceConditions::default());
+    Some(())
+}
+
+fn with_wait_halved(run: &mut Replay, at: usize) -> Option<()> {
+    if let Step::Wait { ms } = &mut run.steps.get_mut(at)?.step {
         *ms = (*ms / 200 * 100).max(SHORTEST_WAIT_MS).min(*ms);
     }
-    Some(steps)
+    Some(())
 }
 
 #[cfg(test)]
@@ -100,8 +123,24 @@ mod tests {
 
     use futures_util::FutureExt;
 
-    use super::super::schedule::{draw, tests::cast};
+    use super::super::conditions::Conditions;
+    use super::super::schedule::{self, tests::cast};
     use super::*;
+    use crate::config::{Action, Chaos};
+
+    fn draw(seed: u64, count: u32) -> Vec<Step> {
+        let chaos = Chaos { weights: [(Action::Freeze, 20)].into(), ..Chaos::default() };
+        schedule::tests::steps(seed, count, &cast(), &chaos)
+    }
+
+    fn replay(steps: &[Step]) -> Replay {
+        let (start, steps) = (std::time::SystemTime::UNIX_EPOCH, steps.iter().cloned().map(TimedStep::from).collect());
+        Replay { seed: 1, start, settle: Default::default(), steps, conditions: Conditions::default() }
+    }
+
+    fn plain(run: &Replay) -> Vec<Step> {
+        run.steps.iter().map(|timed| timed.step.clone()).collect()
+    }
 
     /// A bug that needs a freeze, then a wait of a second or more, then an act.
     fn fails(steps: &[Step]) -> bool {
@@ -113,9 +152,13 @@ mod tests {
 
     fn shrunk(steps: &[Step], width: usize, budget: u32) -> (Vec<Step>, u32) {
         let runs = Cell::new(0);
-        let judge =
-            async |steps: &[Step]| (runs.get() < budget).then(|| runs.update(|runs| runs + 1)).map(|()| fails(steps));
-        (shrink(steps.to_vec(), &cast(), width, judge).now_or_never().expect("the judge never waits"), runs.get())
+        let judge = async |run: &Replay| {
+            (runs.get() < budget).then(|| runs.update(|runs| runs + 1)).map(|()| fails(&plain(run)))
+        };
+        (
+            plain(&shrink(replay(steps), &cast(), width, judge).now_or_never().expect("the judge never waits")),
+            runs.get(),
+        )
     }
 
     fn acts(count: u32) -> Vec<Step> {
@@ -133,14 +176,29 @@ mod tests {
     #[test]
     fn a_move_and_its_reply_go_together() {
         let ends = [acts(1).remove(0), acts(4).remove(3)];
-        let judge =
-            async |steps: &[Step]| Some(steps.len().is_multiple_of(2) && ends.iter().all(|end| steps.contains(end)));
-        assert_eq!(shrink(acts(4), &cast(), 1, judge).now_or_never().unwrap(), ends);
+        let judge = async |run: &Replay| {
+            Some(run.steps.len().is_multiple_of(2) && ends.iter().all(|end| plain(run).contains(end)))
+        };
+        assert_eq!(plain(&shrink(replay(&acts(4)), &cast(), 1, judge).now_or_never().unwrap()), ends);
+    }
+
+    #[test]
+    fn only_the_delay_skew_and_timing_that_matter_stay() {
+        let mut run = replay(&acts(5));
+        run.steps.iter_mut().for_each(|timed| timed.after = Some(Default::default()));
+        let conditions = DeviceConditions { delay_ms: 90, skew_ms: 5000 };
+        run.conditions.devices = [("A".into(), conditions), ("B".into(), conditions)].into();
+        let judge = async |run: &Replay| {
+            Some(run.conditions.of("B").delay_ms > 1 && run.steps.iter().skip(1).any(|timed| timed.after.is_some()))
+        };
+        let short = shrink(run, &cast(), 2, judge).now_or_never().unwrap();
+        assert_eq!(short.conditions.lines(), ["B's link takes 90 ms each way"]);
+        assert_eq!(Vec::from_iter(short.steps.iter().map(|timed| timed.after.is_some())), [false, true]);
     }
 
     #[test]
     fn the_longest_run_is_shrunk_within_the_budget() {
-        let steps = draw(1, super::super::STEP_LIMIT, &cast(), &Default::default());
+        let steps = draw(1, super::super::STEP_LIMIT);
         assert!(shrunk(&steps, 2, super::super::batch::SHRINK_RUNS).0.len() <= 6);
     }
 
@@ -148,17 +206,17 @@ mod tests {
         #![proptest_config(crate::testing::seeded_cases(64))]
         #[test]
         fn what_is_left_still_fails_and_has_no_step_to_spare(seed: u64, width in 1..5usize) {
-            let steps = draw(seed, 60, &cast(), &Default::default());
+            let steps = draw(seed, 60);
             proptest::prop_assume!(fails(&steps));
             let (short, runs) = shrunk(&steps, width, u32::MAX);
             assert!(fails(&short) && short.len() <= 6 && runs < 150, "{runs} runs gave {short:?}");
-            assert!((0..short.len()).all(|at| !fails(&Situation::calm(&cast()).sensible(without(&short, at, 1).unwrap()))));
+            assert!((0..short.len()).all(|at| !fails(&Situation::calm(&cast()).sensible([&short[..at], &short[at + 1..]].concat()))));
             assert!(short.iter().all(|step| !matches!(step, Step::Wait { ms: 2000.. })));
         }
 
         #[test]
         fn a_spent_budget_leaves_a_run_that_fails(seed: u64, budget in 0..20u32) {
-            let steps = draw(seed, 60, &cast(), &Default::default());
+            let steps = draw(seed, 60);
             proptest::prop_assume!(fails(&steps));
             let (short, runs) = shrunk(&steps, 2, budget);
             assert!(fails(&short) && runs <= budget);

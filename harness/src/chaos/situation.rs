@@ -1,14 +1,15 @@
 //! Which faults are in force, and so which steps make sense. Pure.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 use super::rule::Fault::{self, *};
-use super::rule::{AWAY, Aim, Draw, UNSEEN};
+use super::rule::{AWAY, Aim, Draw, UNABLE, UNSEEN};
 use super::step::{RULES, Step};
-use super::targets::Targets;
+use super::targets::{Targets, split_tab};
 
 /// The order in which the calm undoes faults: the services and the network first, so that pages can load.
-const UNDOING: [Fault; 8] = [Severed, Down, Paused, Stopped, Offline, Frozen, Hidden, Closed];
+const UNDOING: [Fault; 11] = [Severed, Down, Paused, Stopped, Asleep, Refused, Slow, Offline, Frozen, Hidden, Closed];
 
 #[derive(Clone, Debug)]
 pub(super) struct Situation {
@@ -32,9 +33,59 @@ impl Situation {
         let names = Vec::from_iter(&target);
         let takes_a_copy = matches!(rule.aim, Aim::Replica | Aim::Link) && rule.undoes.is_none();
         let is_ruled_out = self.has(&names, rule.unless)
+            || step.device().is_some_and(|tab| !self.can_be_reached(tab, step))
             || takes_a_copy && self.is_the_last_of_several(&names)
             || rule.needs_backends && self.lacks_a_backend(&target[0]);
         rule.undoes.is_none_or(|fault| self.has(&names, &[fault])) && !is_ruled_out
+    }
+
+    fn device_has(&self, tab: &str, faults: &[Fault]) -> bool {
+        self.has(&[&split_tab(tab).0.into()], faults)
+    }
+
+    fn can_be_reached(&self, tab: &str, step: &Step) -> bool {
+        let is_awake = !self.device_has(tab, &[Asleep]) || matches!(step, Step::Wake { .. });
+        let mut open = self.open_tabs().into_iter();
+        is_awake
+            && match step {
+                // Tabs may share a process.
+                Step::Crash { .. } => !open.any(|other| other != tab && split_tab(&other).0 == tab),
+                _ => step.rule().aim != Aim::Tab || open.any(|other| other == tab),
+            }
+    }
+
+    /// Each device's first tab, which the calm opens if it is closed, and then the further ones that are open.
+    pub fn open_tabs(&self) -> Vec<String> {
+        let further = self.targets.further_tabs.iter().filter(|tab| self.has(&[tab], &[TabOpen]));
+        self.targets.cast.devices.iter().chain(further).cloned().collect()
+    }
+
+    pub fn can_run_hooks(&self, tab: &String) -> bool {
+        !self.has(&[tab], UNABLE) && !self.device_has(tab, &[Asleep])
+    }
+
+    pub fn has_any(&self, faults: &[Fault]) -> bool {
+        self.faults.iter().any(|(_, fault)| faults.contains(fault))
+    }
+
+    pub fn is_calm(&self) -> bool {
+        !self.has_any(&UNDOING)
+    }
+
+    pub fn all_sleep(&self) -> bool {
+        self.targets.cast.devices.iter().all(|device| self.device_has(device, &[Asleep]))
+    }
+
+    /// Whether nothing stands between `tab` and any service.
+    pub fn is_connected(&self, tab: &str) -> bool {
+        let is_its = |on: &String| on == tab || on == split_tab(tab).0;
+        let hinders = |(on, fault): &(Vec<String>, Fault)| match fault {
+            Down | Stopped | Paused | Severed => true,
+            Offline | Slow | Asleep | Refused => is_its(&on[0]),
+            Frozen | Closed => on[0] == tab,
+            Hidden | TabOpen => false,
+        };
+        !self.faults.iter().any(hinders)
     }
 
     /// Whether the target's last name is a copy whose fellows are all away, or out of its first name's reach.
@@ -73,13 +124,16 @@ impl Situation {
             return false;
         }
         let (rule, target) = (step.rule(), step.target());
+        if *step == (Step::Checkpoint {}) {
+            self.faults.retain(|(_, fault)| !UNDOING.contains(fault));
+        }
         rule.undoes.iter().chain(rule.replaces).for_each(|fault| _ = self.faults.remove(&(target.clone(), *fault)));
         self.faults.extend(rule.begins.map(|fault| (target, fault)));
         true
     }
 
     pub fn all_visible(&self) -> bool {
-        !self.faults.iter().any(|(_, fault)| UNSEEN.contains(fault))
+        !self.has_any(UNSEEN)
     }
 
     /// The steps that undo every fault.
@@ -99,8 +153,8 @@ impl Situation {
     }
 
     /// Those of `steps` that make sense, starting from here.
-    pub fn sensible(mut self, steps: impl IntoIterator<Item = Step>) -> Vec<Step> {
-        steps.into_iter().filter(|step| self.take(step)).collect()
+    pub fn sensible<T: Borrow<Step>>(mut self, steps: impl IntoIterator<Item = T>) -> Vec<T> {
+        steps.into_iter().filter(|step| self.take(step.borrow())).collect()
     }
 }
 

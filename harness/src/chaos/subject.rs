@@ -1,11 +1,15 @@
 //! What a chaos run needs of the thing that it tests.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde_json::Value;
 
+use super::history::History;
 use super::judge::StateText;
 use super::step::Step;
 use super::targets::{Cast, Targets};
+use super::usage::Reading;
 
 /// Something that chaos can be done to.
 #[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]
@@ -36,10 +40,47 @@ pub trait Subject {
         self.cast().into()
     }
 
-    /// Whether it can take `pause`, which is otherwise drawn by default.
+    /// Whether it can take the steps and checks that were added after the first release.
     #[doc(hidden)]
-    fn can_pause(&self) -> bool {
+    fn is_a_web_app(&self) -> bool {
         false
+    }
+
+    #[doc(hidden)]
+    fn set_delay(&mut self, _device: &str, _delay: Duration) {}
+
+    /// Has the cell fail once any device keeps up so many bursts a second.
+    #[doc(hidden)]
+    fn fail_at(&self, _storm_rate: u64) {}
+
+    /// The bursts and packets that have crossed a device's link. [`Subject::activity`] tells of each.
+    #[doc(hidden)]
+    fn crossings(&self, _device: &str) -> u64 {
+        0
+    }
+
+    /// Without `ask_pages`, it leaves out what only they know.
+    #[doc(hidden)]
+    async fn reading(&self, _device: &str, _ask_pages: bool) -> Result<Reading> {
+        Ok(Reading::default())
+    }
+
+    /// What the `invariant` hook has against one tab.
+    #[doc(hidden)]
+    async fn invariant(&mut self, _tab: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Logs a device in once more.
+    #[doc(hidden)]
+    async fn set_up_again(&mut self, _tab: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts the newcomer, if there is one, and returns its name.
+    #[doc(hidden)]
+    async fn add_newcomer(&mut self) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// [`Subject::state`] as text, for a subject whose states are too large to hold as trees.
@@ -50,7 +91,7 @@ pub trait Subject {
 
     /// [`Subject::check`], likewise.
     #[doc(hidden)]
-    async fn check_text(&mut self, state: &StateText) -> Result<Option<String>> {
+    async fn check_text(&mut self, state: &StateText, _history: &History) -> Result<Option<String>> {
         self.check(&serde_json::from_str(state.get())?).await
     }
 

@@ -18,6 +18,19 @@ pub struct Targets {
     pub(super) cast: Cast,
     /// The copies that faults may touch, in the order of their start.
     pub(super) replicas: Vec<ReplicaFacts>,
+    /// The tabs that devices may open besides their first.
+    pub(super) further_tabs: Vec<String>,
+}
+
+/// A device's first tab has the device's name.
+pub(super) fn tab_name(device: &str, tab: u8) -> String {
+    if tab == 1 { device.into() } else { format!("{device} tab {tab}") }
+}
+
+/// The reverse of [`tab_name`].
+pub(super) fn split_tab(name: &str) -> (&str, u8) {
+    let parts = name.rsplit_once(" tab ").and_then(|(device, tab)| Some((device, tab.parse().ok()?)));
+    parts.filter(|(device, tab)| tab_name(device, *tab) == name).unwrap_or((name, 1))
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +40,8 @@ pub(super) struct ReplicaFacts {
     pub is_durable: bool,
     pub is_a_program: bool,
     pub listens: bool,
+    /// Whether a device has been seen to connect to it.
+    pub serves_devices: bool,
     /// The services that it has been seen to connect to.
     pub uses: Vec<String>,
 }
@@ -39,9 +54,10 @@ impl From<Cast> for Targets {
             is_durable: false,
             is_a_program: true,
             listens: false,
+            serves_devices: true,
             uses: Vec::new(),
         };
-        Self { replicas: cast.services.iter().map(facts).collect(), cast }
+        Self { replicas: cast.services.iter().map(facts).collect(), cast, further_tabs: Vec::new() }
     }
 }
 
@@ -62,11 +78,14 @@ impl Targets {
                 is_durable,
                 is_a_program,
                 listens,
+                serves_devices: true,
                 uses: Vec::new(),
             };
             service.replica_names().into_iter().map(facts)
         });
-        Ok(Self { replicas: replicas.collect(), cast })
+        let tabs = config.app()?.tabs;
+        let further_tabs = cast.devices.iter().flat_map(|device| (2..=tabs).map(|tab| tab_name(device, tab))).collect();
+        Ok(Self { replicas: replicas.collect(), cast, further_tabs })
     }
 
     pub(super) fn replica(&self, name: &str) -> Option<&ReplicaFacts> {
@@ -84,6 +103,14 @@ impl Targets {
         match aim {
             Aim::Nobody => vec![Vec::new()],
             Aim::Device => each(&self.cast.devices),
+            Aim::Tab => each(&[&self.cast.devices[..], &self.further_tabs].concat()),
+            Aim::FurtherTab => each(&self.further_tabs),
+            Aim::DeviceAndService => {
+                let with = |device: &String| {
+                    Vec::from_iter(self.cast.services.iter().map(|service| vec![device.clone(), service.clone()]))
+                };
+                self.cast.devices.iter().flat_map(with).collect()
+            }
             Aim::Service => each(&self.cast.services),
             Aim::Replica => programs.map(|replica| vec![replica.name.clone()]).collect(),
             Aim::Link => programs.flat_map(links).collect(),

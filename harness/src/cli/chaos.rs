@@ -1,8 +1,8 @@
 //! `crosswire chaos` and `crosswire replay`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anstream::println;
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ use super::usage::{Usage, shell_words};
 use crate::chaos::batch::{Batch, SHRINK_RUNS};
 use crate::chaos::{Leave, Plan, Replay, STEP_LIMIT, Scenario};
 use crate::config::{Config, parse_duration};
-use crate::journal::Verdict;
+use crate::journal::{CellResult, Verdict};
 use crate::lab::{Launch, is_portable_chosen};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -26,6 +26,7 @@ enum ScenarioName {
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  crosswire chaos --for 60s
   crosswire chaos --runs 100
   crosswire chaos --seed 7 --real-time
   crosswire chaos --scenario away --leave freeze --settle 45s")]
@@ -36,6 +37,9 @@ pub(super) struct ChaosArguments {
     /// Run this many consecutive seeds.
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     runs: u64,
+    /// Try one seed after another, until this much time has passed or one fails.
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, conflicts_with_all = ["runs", "partition"])]
+    time: Option<Duration>,
     /// Steps in each random run [default: 60].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(STEP_LIMIT)))]
     steps: Option<u32>,
@@ -108,15 +112,18 @@ impl ChaosArguments {
             batch.launch(&name, &Plan { settle: self.settle, ..Plan::new(seed, scenario) })
         };
         let launches: Vec<Launch> = (self.seed..self.seed + self.runs).map(launch).collect::<Result<_>>()?;
+        let end = self.time.map(|time| Instant::now() + time);
         let again = |file: &str| replay_command(&batch.out.join(file), &self.common, self.real_time);
 
         let mut runner = Runner::new(&batch.out)?;
         if !runner.prepare(batch.preparation(SystemTime::now())?).await {
             return runner.finish(self.sharing.shard("chaos"));
         }
-        runner
-            .run_all(self.sharing.share(launches)?, batch.jobs, |cell| cell.rerun = cell.replay.as_deref().map(again))
-            .await;
+        let amend = |cell: &mut CellResult| cell.rerun = cell.replay.as_deref().map(again);
+        match end {
+            Some(end) => runner.search((self.seed..).map_while(|seed| launch(seed).ok()), batch.jobs, end, amend).await,
+            None => runner.run_all(self.sharing.share(launches)?, batch.jobs, amend).await,
+        }
 
         let (mut cells, mut kinds) = (std::mem::take(&mut runner.cells), BTreeSet::new());
         for cell in
@@ -140,15 +147,25 @@ impl ChaosArguments {
                 println!(
                     "\n{} fails in {} step{}:\n{story}     again: {}\n",
                     cell.name,
-                    story.steps.len(),
-                    if story.steps.len() == 1 { "" } else { "s" },
+                    story.replay.steps.len(),
+                    if story.replay.steps.len() == 1 { "" } else { "s" },
                     cell.rerun.as_deref().unwrap_or_default()
                 );
             }
         }
+        let covered = (end.is_some() || cells.len() > 1).then(|| coverage(&cells));
         runner.cells = cells;
-        runner.finish(self.sharing.shard("chaos"))
+        runner.finish(self.sharing.shard("chaos")).inspect(|_| covered.iter().for_each(|line| println!("{line}")))
     }
+}
+
+fn coverage(cells: &[CellResult]) -> String {
+    let hours = cells.iter().filter_map(|cell| cell.app_ms).sum::<u64>() as f64 / 3_600_000.0;
+    let mut kinds = BTreeMap::<_, u32>::new();
+    cells.iter().flat_map(|cell| &cell.fault_kinds).for_each(|(kind, count)| *kinds.entry(kind).or_default() += count);
+    let faults = Vec::from_iter(kinds.iter().map(|(kind, count)| format!("{count} {kind}")));
+    let faults = if faults.is_empty() { "none".into() } else { faults.join(", ") };
+    format!("covered: {} run(s), {hours:.1} hours of app time, and these faults: {faults}", cells.len())
 }
 
 impl ReplayArguments {

@@ -1,10 +1,11 @@
 //! What the commands that run cells share: options, parallel labs, progress, Ctrl-C and the ending.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anstream::println;
 use anyhow::{Context, Result, ensure};
@@ -137,13 +138,7 @@ impl Runner {
         while let Some(Some((index, mut cells))) = self.unless_interrupted(running.next()).await {
             for cell in &mut cells {
                 amend(cell);
-                if let Some(reason) = cell.real_time.as_ref().filter(|reason| said.insert(reason.to_string())) {
-                    bar.suspend(|| println!("on real time: {}", one_line(reason)));
-                }
-                let hooks = format!("hooks: {}", cell.hooks.join(", "));
-                if !cell.hooks.is_empty() && said.insert(hooks.clone()) {
-                    bar.suspend(|| println!("{hooks}"));
-                }
+                say_once(cell, &mut said, &bar);
                 // The closing grid shows the rest.
                 if cell.grid.is_none() || total <= 20 || is_remarkable(cell) {
                     bar.suspend(|| println!("{}", report::cell_line(cell)));
@@ -164,8 +159,45 @@ impl Runner {
         }
     }
 
+    /// Runs one launch after another until `end`, or until one goes wrong. Those that have begun may finish.
+    pub async fn search(
+        &mut self,
+        launches: impl Iterator<Item = Launch>,
+        jobs: usize,
+        end: Instant,
+        amend: impl Fn(&mut CellResult),
+    ) {
+        let style =
+            ProgressStyle::with_template("{spinner} {pos} seeds tried in {elapsed}").expect("the template is valid");
+        let (bar, mut said, is_over) = (ProgressBar::no_length().with_style(style), BTreeSet::new(), Cell::new(false));
+        bar.enable_steady_tick(Duration::from_millis(500));
+        let wanted =
+            launches.enumerate().take_while(|(index, _)| *index == 0 || !is_over.get() && Instant::now() < end);
+        let mut running = stream::iter(wanted).map(async |(_, launch)| launch.run().await).buffer_unordered(jobs);
+        while let Some(Some(mut cell)) = self.unless_interrupted(running.next()).await {
+            amend(&mut cell);
+            say_once(&cell, &mut said, &bar);
+            if !cell.verdict.is_acceptable() {
+                bar.suspend(|| println!("{}", report::cell_line(&cell)));
+            }
+            is_over.set(is_over.get() || [Verdict::Fail, Verdict::Error].contains(&cell.verdict));
+            bar.inc(1);
+            self.cells.push(cell);
+        }
+        bar.finish_and_clear();
+    }
+
     pub fn finish(self, shard: Option<Shard>) -> Result<i32> {
         finish(self.cells, shard, &self.out)
+    }
+}
+
+/// Prints what is the same for most cells of a command, unless it is in `said`.
+fn say_once(cell: &CellResult, said: &mut BTreeSet<String>, bar: &ProgressBar) {
+    let real_time = cell.real_time.as_ref().map(|reason| format!("on real time: {}", one_line(reason)));
+    let hooks = (!cell.hooks.is_empty()).then(|| format!("hooks: {}", cell.hooks.join(", ")));
+    for line in real_time.into_iter().chain(hooks).filter(|line| said.insert(line.clone())) {
+        bar.suspend(|| println!("{line}"));
     }
 }
 

@@ -52,12 +52,16 @@ impl Clock {
         self.wait(time, u64::MAX).await;
     }
 
-    /// Waits until traffic may cross a link. Links take turns, in the order of their `rank`.
-    pub(crate) async fn turn(&self, rank: u64) {
-        if let Some(shared) = self.shared.get() {
-            // With no latency at all, two ends that answer each other would stop time for good.
-            shared.timer(Duration::from_millis(1), rank >> 1).await;
-            shared.note_activity();
+    /// Waits until lab time is `due`, and traffic may cross a link. Links take turns, in the order of their `rank`.
+    pub(crate) async fn turn(&self, due: Duration, rank: u64) {
+        let left = due.saturating_sub(self.now());
+        match self.shared.get() {
+            Some(shared) => {
+                shared.timer(left, rank >> 1).await;
+                shared.note_activity();
+            }
+            None if left > Duration::from_millis(1) => tokio::time::sleep(left).await,
+            None => {}
         }
     }
 

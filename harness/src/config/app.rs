@@ -29,6 +29,11 @@ pub struct App {
     /// What a freeze does to a page's WebSockets.
     #[serde(default)]
     pub frozen_sockets: FrozenSockets,
+    /// The promise that the app works in this many tabs of one browser at once.
+    #[serde(default = "one_tab")]
+    pub tabs: u8,
+    /// The promise that a device which joins at the end, with an empty profile, gets the same state. This is its name.
+    pub newcomer: Option<String>,
 }
 
 /// What a freeze does to a page's WebSockets.
@@ -44,6 +49,10 @@ pub enum FrozenSockets {
 
 fn two_devices() -> Vec<String> {
     vec!["A".into(), "B".into()]
+}
+
+fn one_tab() -> u8 {
+    1
 }
 
 fn hooks_js() -> PathBuf {

@@ -16,6 +16,7 @@ use super::text::{read_text, suggestion};
 const FORMAT_VERSION: u32 = 1;
 pub(crate) const SIZE_LIMIT: u64 = 1 << 20;
 const DEVICE_LIMIT: usize = 32;
+const TAB_LIMIT: u8 = 8;
 const COPY_LIMIT: usize = 64;
 
 /// A whole `crosswire.toml`.
@@ -149,7 +150,9 @@ impl Config {
         let Some(app) = &self.app else { return Ok(()) };
         let count = app.devices.len();
         ensure!((2..=DEVICE_LIMIT).contains(&count), "[app] `devices` lists {count}; list from 2 to {DEVICE_LIMIT}");
-        for device in &app.devices {
+        ensure!((1..=TAB_LIMIT).contains(&app.tabs), "[app] `tabs` should be from 1 to {TAB_LIMIT}");
+        ensure!(self.chaos.max_delay.as_secs() < 10, "[chaos] `max_delay` should be under 10 s");
+        for device in app.devices.iter().chain(&app.newcomer) {
             ensure!(
                 (1..=64).contains(&device.chars().count()),
                 "[app] `devices`: give {device:?} from 1 to 64 characters"

@@ -38,6 +38,8 @@ pub struct CellResult {
     pub real_time: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awake_ms: Option<u64>,
     #[serde(default)]
     pub agreed_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,6 +58,8 @@ pub struct CellResult {
     pub hooks: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub faults: Option<FaultCounts>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fault_kinds: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

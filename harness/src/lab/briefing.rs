@@ -10,6 +10,7 @@ use crate::tools::Tool;
 
 pub(super) const BRIEFING_VARIABLE: &str = "CROSSWIRE_BRIEFING";
 pub(super) const JOB_FILE: &str = "job.json";
+pub(super) const MEMO_FILE: &str = "memo.json";
 pub(super) const ENDING_FILE: &str = "ending.json";
 
 /// What the owner tells the cell.
@@ -34,6 +35,8 @@ pub(super) enum Ending {
     NeedsRealTime(String),
     /// It must start afresh on real time, with a way to these ports of the machine.
     NeedsPorts(Vec<u16>),
+    /// It must start afresh, and be told this.
+    Again(String),
 }
 
 impl Briefing {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
-use super::briefing::Briefing;
+use super::briefing::{Briefing, MEMO_FILE};
 use crate::clock::Clock;
 use crate::journal::{CellResult, Journal};
 use crate::net::{Host, LabNetwork};
@@ -32,6 +32,7 @@ struct Parts {
     clock: Clock,
     network: LabNetwork,
     programs_folder: OnceLock<PathBuf>,
+    next_memo: OnceLock<String>,
 }
 
 impl Lab {
@@ -39,7 +40,14 @@ impl Lab {
         let (sandbox, clock) =
             (Sandbox::new(journal, &briefing.scratch, briefing.is_portable, is_online), Clock::new());
         let network = LabNetwork::new(&sandbox, &clock);
-        Self(Arc::new(Parts { briefing, sandbox, clock, network, programs_folder: OnceLock::new() }))
+        Self(Arc::new(Parts {
+            briefing,
+            sandbox,
+            clock,
+            network,
+            programs_folder: OnceLock::new(),
+            next_memo: OnceLock::new(),
+        }))
     }
 
     /// Supervision without isolation or evidence, for a program that runs outside any cell.
@@ -65,6 +73,15 @@ impl Lab {
     /// Where the user's programs run, if not in this process's own folder.
     pub(crate) fn programs_folder(&self) -> &OnceLock<PathBuf> {
         &self.0.programs_folder
+    }
+
+    /// Once this is set, the cell's verdict is void. It starts afresh, and finds the text in [`Lab::memo`].
+    pub(crate) fn next_memo(&self) -> &OnceLock<String> {
+        &self.0.next_memo
+    }
+
+    pub(crate) fn memo(&self) -> Option<String> {
+        std::fs::read_to_string(self.briefing().evidence.join(MEMO_FILE)).ok()
     }
 
     /// A name that no other run has: lower-case letters and digits.

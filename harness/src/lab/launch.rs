@@ -13,7 +13,7 @@ use std::time::Instant;
 use anstream::eprintln;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::briefing::{BRIEFING_VARIABLE, Briefing, ENDING_FILE, Ending, JOB_FILE};
+use super::briefing::{BRIEFING_VARIABLE, Briefing, ENDING_FILE, Ending, JOB_FILE, MEMO_FILE};
 use super::machine_ports::PortRelay;
 use crate::journal::{CellResult, Folder, GridPlace, JOURNAL_FILE, RESULT_FILE, Verdict, file_name, one_line};
 use crate::sandbox::{
@@ -115,16 +115,17 @@ impl Launch {
 
     async fn try_run(&self) -> Result<CellResult> {
         let mut real_time = self.real_time.clone();
-        let (mut provided, mut relay) = (Vec::new(), None);
+        let (mut provided, mut relay, mut memo) = (Vec::new(), None, None::<String>);
         loop {
             self.parts.iter().try_for_each(|part| Folder::of_cell(&part.evidence()).map(drop))?;
             let evidence = Folder::of_cell(&self.evidence())?;
             // This stands if the owner is killed.
             self.store(&evidence, &self.label(CellResult::error("the cell did not finish".into())))?;
             evidence.write(JOB_FILE, &self.job)?;
+            memo.iter().try_for_each(|memo| evidence.write(MEMO_FILE, memo.as_bytes()))?;
             let started = Instant::now();
             let status = self.attempt(&evidence, real_time.clone(), relay.as_ref().map(PortRelay::path)).await?;
-            let _ = std::fs::remove_file(evidence.path().join(JOB_FILE));
+            [JOB_FILE, MEMO_FILE].iter().for_each(|file| _ = std::fs::remove_file(evidence.path().join(file)));
             let output = std::fs::read(evidence.path().join(OUTPUT_FILE)).unwrap_or_default();
             let output = String::from_utf8_lossy(&output).trim().to_owned();
             ensure!(
@@ -152,6 +153,7 @@ impl Launch {
                     relay = Some(PortRelay::open(&self.name, &ports).await?);
                     real_time.get_or_insert("an `external` service keeps real time".into());
                 }
+                Ending::Again(text) => memo = Some(text),
                 Ending::Lacks(tool) => {
                     ensure!(!provided.contains(&tool), "inside the lab, {} is not installed", tool.name());
                     tokio::task::spawn_blocking(move || tool.provide()).await??;

@@ -47,6 +47,9 @@ fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
     if let Some(reason) = lab.clock().escape() {
         return Ending::NeedsRealTime(reason);
     }
+    if let Some(memo) = lab.next_memo().get() {
+        return Ending::Again(memo.clone());
+    }
     if let Some(MissingTool(tool)) = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         return Ending::Lacks(*tool);
     }
@@ -86,7 +89,7 @@ impl Lab {
         match ending {
             Ending::Lacks(tool) => Err(MissingTool(tool).into()),
             Ending::NeedsPorts(ports) => Err(MissingPorts(ports).into()),
-            Ending::NeedsRealTime(reason) => bail!(reason),
+            Ending::NeedsRealTime(reason) | Ending::Again(reason) => bail!(reason),
             Ending::Judged(result) => {
                 let result = CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result };
                 evidence.write(RESULT_FILE, &serde_json::to_vec_pretty(&result)?)

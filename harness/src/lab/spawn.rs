@@ -4,15 +4,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 
 use super::briefing::BRIEFING_VARIABLE;
 use super::handle::Lab;
 use crate::clock::Timers;
 use crate::journal::Verdict;
 use crate::net::Host;
-use crate::sandbox::{Process, ProcessSpec};
+use crate::sandbox::{Descendants, Process, ProcessSpec};
 use crate::tools::Tool;
 
 /// A process that is about to start. See [`Lab::process`].
@@ -38,6 +40,20 @@ impl Lab {
             self.tool(tool)?.put_within_reach_of(&mut command);
         }
         Ok(command)
+    }
+
+    /// Stops `process` and its descendants where they are, or lets them go on. Returns how many there are.
+    pub(crate) async fn set_stopped(&self, process: &Process, stopped: bool) -> Result<usize> {
+        let signal = if stopped { Signal::SIGSTOP } else { Signal::SIGCONT };
+        process.signal(signal);
+        let family = Descendants::family_of(process.id());
+        let count = family.signal(signal);
+        // A traced process also shows as stopped for a moment at some calls.
+        self.pause(Duration::ZERO).await?;
+        let has_obeyed = async || Ok(family.are_stopped().iter().all(|is_stopped| *is_stopped == stopped));
+        let no_effect = Verdict::Inconclusive.because(format!("{signal} had no effect on {}", process.name()));
+        ensure!(self.poll(Duration::from_secs(5), has_obeyed).await?, no_effect);
+        Ok(count)
     }
 }
 

@@ -17,6 +17,14 @@ pub struct Impairment {
     pub reorder: f64,
 }
 
+impl Impairment {
+    /// A delay of 1 ms stands for none.
+    pub fn delayed_by(delay: Duration) -> Self {
+        let delay = if delay.as_millis() > 1 { delay } else { Duration::ZERO };
+        Self { delay, jitter: delay / 4, ..Self::default() }
+    }
+}
+
 /// What a link has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PacketCounts {

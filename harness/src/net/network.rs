@@ -23,6 +23,9 @@ const LOOPBACK: &str = "link set lo up\nroute replace local 127.0.0.0/8 dev lo t
 /// The bridge, 32 devices and a few to spare.
 const KNOWN_NEIGHBOURS: u32 = 40;
 
+/// A host that changes networks gets the address of its number plus this.
+const ROAMING: u32 = 126;
+
 /// A number on the bridge that no host gets.
 const NOBODY: u32 = 254;
 
@@ -107,7 +110,7 @@ impl LabNetwork {
             return Ok((Host::default(), None));
         }
         let number = self.hosts.fetch_add(1, Ordering::Relaxed) + 2;
-        ensure!(number < NOBODY, "a lab has room for {} hosts", NOBODY - 2);
+        ensure!(number <= ROAMING, "a lab has room for {} hosts", ROAMING - 1);
         let network = namespaces::new_network().context("can't make a host's network namespace")?;
         let handle = format!("/proc/{}/fd/{}", std::process::id(), network.as_raw_fd());
         let subnet = Subnet { ipv6, private: if router.is_some() { number } else { 0 } };
@@ -180,6 +183,21 @@ impl LabNetwork {
             self.ip_output(&Host::default(), &format!("link set {port} {change}\nlink show dev {port}\n")).await?;
         ensure!(shown.contains("bridge_slave state forwarding") != isolated, "`{change}` had no effect on {shown}");
         Ok(())
+    }
+
+    /// Moves `host` to its second address, or back, and returns the new one. `others` are those that may talk to it.
+    pub async fn roam(&self, host: &Host, is_away: bool, others: &[Host]) -> Result<IpAddr> {
+        let lan = Subnet { ipv6: false, private: 0 };
+        let second = lan.address(host.number + ROAMING);
+        let (old, new) = if is_away { (host.address, second) } else { (second, host.address) };
+        let neighbour = format!("neighbour replace {second} lladdr {} dev eth0\n", hardware_address(host.number));
+        for other in others.iter().filter(|other| is_away && other.number != host.number) {
+            self.ip(other, &neighbour).await?;
+        }
+        // It is never without an address, which Chromium would take for being offline.
+        host.run(|| std::fs::write("/proc/sys/net/ipv4/conf/eth0/promote_secondaries", "1"))?;
+        self.ip(host, &format!("address add {new}/24 dev eth0\naddress delete {old}/24 dev eth0\n")).await?;
+        Ok(new)
     }
 
     /// Keeps multicast, and so mDNS queries and answers, from reaching `host`.

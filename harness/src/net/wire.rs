@@ -78,6 +78,15 @@ impl Wire {
         self.state().impairer.impairment.loss = loss;
     }
 
+    /// Takes the place of any filter.
+    pub fn tell_of_frames(&self, traffic: Arc<tokio::sync::Notify>) {
+        self.filter(move |_| (traffic.notify_waiters(), true).1);
+    }
+
+    pub fn impair(&self, impairment: Impairment) {
+        self.state().impairer.impairment = impairment;
+    }
+
     /// From now on only the frames that `passes` accepts get through.
     pub fn filter(&self, passes: impl FnMut(&[u8]) -> bool + Send + 'static) {
         self.state().filter = Box::new(passes);

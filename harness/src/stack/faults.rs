@@ -71,16 +71,8 @@ impl Stack {
     /// Stops every process of a copy where it is, or lets them go on.
     pub async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
         let process = &self.running.get(name).with_context(|| format!("{name} is not running"))?.process;
-        let (signal, state) = if paused { (Signal::SIGSTOP, "stopped") } else { (Signal::SIGCONT, "running") };
-        let family = Descendants::family_of(process.id());
-        process.signal(signal);
-        let count = family.signal(signal);
-        // A traced process also shows as stopped for a moment at some calls.
-        self.lab.pause(Duration::ZERO).await?;
-        let has_obeyed =
-            self.lab.poll(GRACE, async || Ok(family.are_stopped().iter().all(|is_stopped| *is_stopped == paused)));
-        ensure!(has_obeyed.await?, Verdict::Inconclusive.because(format!("{signal} had no effect on {name}")));
-        self.lab.effect(name, format!("{count} process(es) are {state}"));
+        let count = self.lab.set_stopped(process, paused).await?;
+        self.lab.effect(name, format!("{count} process(es) are {}", if paused { "stopped" } else { "running" }));
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod hardships;
 mod house_rules;
 mod kills;
 mod results;
+mod search;
 mod stacks;
 mod starting_out;
 mod verdicts;

@@ -71,7 +71,7 @@ pub(super) fn batch(rig: &mut Rig, example: &str, runs: usize, target: f64) -> R
         "not every run of {example} passed; see {}",
         rig.folder.join("batch").display()
     );
-    let app_time: Duration = cells.iter().map(|cell| millis(cell, "app_ms")).sum();
+    let app_time: Duration = cells.iter().map(|cell| millis(cell, "awake_ms")).sum();
     rig.ratio(&format!("{runs} runs of {example}, whole command, against their app time"), app_time, time, target);
     Ok(())
 }

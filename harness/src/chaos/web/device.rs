@@ -1,7 +1,8 @@
 //! A device: one browser with its own host, profile and link, and the app's page in it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,13 +13,18 @@ use tokio::sync::{Notify, OnceCell};
 use super::hooks::{self, Hooks};
 use super::tab::{Observer, Seen};
 use crate::browser::{Browser, BrowserOptions, PATIENCE, Page};
+use crate::chaos::conditions::Conditions;
+use crate::chaos::targets::tab_name;
 use crate::config::{Config, FrozenSockets};
 use crate::journal::{Verdict, excerpt};
 use crate::lab::{Lab, Link};
-use crate::net::{Host, Route};
+use crate::net::{Attachment, Host, Route, Wire};
 
 /// How long a hook may take, and a page to load or to become ready.
 pub(super) const PAGE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long after its load a page is taken to be still fetching its own code.
+pub(super) const BOOT_TIME: Duration = Duration::from_millis(200);
 
 /// One user's phone or laptop. Faults are its methods, and each records the effect that it observed.
 pub struct Device {
@@ -26,19 +32,31 @@ pub struct Device {
     pub(super) name: String,
     pub(super) host: Host,
     pub(super) link: Link,
-    pub(super) browser: Browser,
+    pub(super) browser: Arc<Browser>,
+    pub(super) shared: Arc<DeviceState>,
     pub(super) observer: Arc<Observer>,
     pub(super) page: Option<Page>,
-    pub(super) offline: bool,
     pub(super) hooks: Arc<Hooks>,
     pub(super) url: String,
     pub(super) seed: u64,
 }
 
+/// What the tabs of one device share.
+#[derive(Default)]
+pub(super) struct DeviceState {
+    /// Carries its WebRTC, which does not go through its link.
+    pub wire: Option<Wire>,
+    pub usual_delay: Mutex<Duration>,
+    pub is_offline: AtomicBool,
+    pub is_asleep: AtomicBool,
+    pub has_second_address: AtomicBool,
+}
+
 /// What the devices of one run share.
-pub(super) struct DeviceSettings<'a> {
-    pub config: &'a Config,
+pub(super) struct DeviceSettings {
+    pub config: Config,
     pub seed: u64,
+    pub conditions: Conditions,
     pub traffic: Arc<Notify>,
     pub hooks: OnceCell<Arc<Hooks>>,
     pub routes: Vec<Route>,
@@ -47,10 +65,21 @@ pub(super) struct DeviceSettings<'a> {
 }
 
 impl Device {
+    pub(super) async fn add_host(lab: &Lab) -> Result<(Host, Option<Wire>)> {
+        lab.network().attach(Attachment { wired: true, ..Attachment::default() }).await
+    }
+
     /// Starts the browser, with an empty tab.
-    pub(super) async fn launch(lab: &Lab, name: &str, host: Host, settings: &DeviceSettings<'_>) -> Result<Self> {
+    pub(super) async fn launch(
+        lab: &Lab,
+        name: &str,
+        (host, wire): (Host, Option<Wire>),
+        settings: &DeviceSettings,
+    ) -> Result<Self> {
+        let traffic = settings.traffic.clone();
+        wire.iter().for_each(|wire| wire.tell_of_frames(traffic.clone()));
         let (app, routes) = (settings.config.app()?, &settings.routes);
-        let link = Link::new(lab.network(), name, settings.seed, routes, settings.traffic.clone());
+        let link = Link::new(lab.network(), name, settings.seed, routes, traffic);
         let mut names: Vec<_> = routes.iter().flat_map(|route| route.hosts.clone()).collect();
         let mut flags = vec![format!("--proxy-server=socks5://{}", link.serve_socks(&host)?)];
         // The link makes up a certificate for each production name, and a dev server makes up its own.
@@ -88,7 +117,8 @@ impl Device {
             is_a_device: true,
         };
         let browser = Browser::launch(lab, name, launch).await?;
-        let observer = Observer::attach(lab, name, settings.seed, link.clone(), &browser);
+        let observer =
+            Observer::attach(lab, name, settings.seed, settings.conditions.of(name).skew_ms, link.clone(), &browser);
         let prepare = async {
             if lab.is_portable() {
                 browser.allow_loopback().await?;
@@ -107,20 +137,43 @@ impl Device {
             name: name.into(),
             host,
             link,
-            browser,
+            browser: browser.into(),
+            shared: DeviceState { wire, ..DeviceState::default() }.into(),
             observer,
             page: Some(page),
-            offline: false,
             hooks,
             url,
             seed: settings.seed,
         })
     }
 
+    /// Another tab of the same browser, which is not open yet.
+    pub(super) fn further_tab(&self, tab: u8) -> Self {
+        let name = tab_name(&self.name, tab);
+        Self {
+            lab: self.lab.clone(),
+            host: self.host.clone(),
+            link: self.link.clone(),
+            browser: self.browser.clone(),
+            shared: self.shared.clone(),
+            observer: self.observer.for_further_tab(&name),
+            name,
+            page: None,
+            hooks: self.hooks.clone(),
+            url: self.url.clone(),
+            seed: self.seed,
+        }
+    }
+
+    pub(super) fn crossings(&self) -> u64 {
+        self.link.meter().bursts + self.shared.wire.as_ref().map_or(0, |wire| wire.counts().seen)
+    }
+
     /// Loads the app's URL, or reloads the present page. Returns what went wrong, if anything did.
     pub(super) async fn load(&self, reload: bool) -> Result<Option<String>> {
         let page = self.page()?;
         self.link.drop_dead_sockets();
+        self.link.load_page_until(Duration::MAX);
         let before = self.seen().begun;
         self.observer.seen.send_modify(|seen| seen.ordered = true);
         let load = async {
@@ -147,6 +200,7 @@ impl Device {
             .within(PAGE_PATIENCE, load)
             .await
             .with_context(|| format!("while {} loaded its page", self.name))?;
+        self.link.load_page_until(self.lab.clock().now() + BOOT_TIME);
         let problem = match outcome {
             Some(Err(error)) if error.is::<crate::journal::Stop>() => return Err(error),
             Some(Err(error)) => Some(format!("{error:#}")),

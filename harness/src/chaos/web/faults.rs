@@ -1,16 +1,18 @@
 //! What can be done to a device. Each fault waits for proof that it took effect.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use headless_chrome::protocol::cdp::Network;
 use serde_json::json;
 
-use super::device::{Device, PAGE_PATIENCE};
+use super::device::{BOOT_TIME, Device, PAGE_PATIENCE};
 use super::tab::Seen;
 use crate::chaos::step::Sockets;
 use crate::journal::Verdict;
 use crate::lab::Direction;
+use crate::net::{Host, Impairment};
 
 impl Device {
     /// Carries out `order`, and waits until the page has been seen to be as `effect` says.
@@ -94,7 +96,7 @@ impl Device {
     /// Opens the app in a new tab.
     pub async fn open(&mut self) -> Result<()> {
         self.open_tab().await?;
-        if self.offline {
+        if self.is_offline() {
             self.signal_network().await?;
         }
         self.load_and_note(false).await
@@ -118,10 +120,12 @@ impl Device {
         if self.page.is_some()
             && seen.incomplete
             && !seen.hidden
-            && !self.offline
+            && !self.is_asleep()
+            && !self.is_offline()
             && !self.until_ready(Duration::ZERO).await?
         {
             self.load_and_note(true).await?;
+            self.lab.pause(BOOT_TIME).await?;
         }
         Ok(())
     }
@@ -143,7 +147,7 @@ impl Device {
     }
 
     async fn set_offline(&mut self, offline: bool) -> Result<()> {
-        self.offline = offline;
+        self.shared.is_offline.store(offline, Relaxed);
         self.link.refuse(offline);
         if !self.lab.is_portable() {
             self.lab.network().isolate(&self.host, offline).await?;
@@ -158,26 +162,92 @@ impl Device {
         Ok(())
     }
 
-    async fn signal_network(&self) -> Result<()> {
+    pub(super) async fn signal_network(&self) -> Result<()> {
         let Some(page) = &self.page else { return Ok(()) };
         let tell = async {
             // The override outlives a navigation only while the domain is on, which is costly.
             page.session.tell::<Network::Enable>(json!({}));
             let state =
-                json!({ "offline": self.offline, "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1 });
+                json!({ "offline": self.is_offline(), "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1 });
             page.session.call_untyped("Network.overrideNetworkState", state).await?;
-            if !self.offline {
+            if !self.is_offline() {
                 page.session.tell::<Network::Disable>(json!(null));
             }
             page.evaluate("navigator.onLine").await
         };
         let online = self.lab.wait_for(&format!("{}'s navigator.onLine", self.name), PAGE_PATIENCE, tell).await?;
         ensure!(
-            online == !self.offline,
+            online == !self.is_offline(),
             Verdict::Inconclusive.because(format!("navigator.onLine stayed {online} on {}", self.name))
         );
         self.effect(format!("navigator.onLine is {online}"));
         Ok(())
+    }
+
+    fn is_offline(&self) -> bool {
+        self.shared.is_offline.load(Relaxed)
+    }
+
+    pub(super) fn is_asleep(&self) -> bool {
+        self.shared.is_asleep.load(Relaxed)
+    }
+
+    fn set_delay(&self, delay: Duration) {
+        self.link.set_delay(delay);
+        self.shared.wire.iter().for_each(|wire| wire.impair(Impairment::delayed_by(delay)));
+    }
+
+    pub(super) fn set_usual_delay(&self, delay: Duration) {
+        *self.shared.usual_delay.lock().expect("no holder panics") = delay;
+        self.set_delay(delay);
+    }
+
+    /// Makes all that the device sends or is sent take `delay`, and up to a quarter more.
+    pub fn slow(&self, delay: Duration) {
+        self.set_delay(delay);
+        self.effect(format!("its link takes {} ms each way", self.link.delay().as_millis().max(1)));
+    }
+
+    /// Undoes [`Device::slow`]. What is on its way stays so.
+    pub fn fast(&self) {
+        let usual = *self.shared.usual_delay.lock().expect("no holder panics");
+        self.slow(usual);
+    }
+
+    /// Stops the whole browser, as under a closed lid. Its connections go silent for good.
+    pub async fn sleep(&self) -> Result<()> {
+        self.half_open();
+        self.shared.is_asleep.store(true, Relaxed);
+        self.effect(format!("{} process(es) are stopped", self.browser.set_stopped(&self.lab, true).await?));
+        Ok(())
+    }
+
+    /// Lets the browser run again. Its clock has moved on, so its timers are overdue.
+    pub async fn wake(&self) -> Result<()> {
+        // A connection may have been about to open as it fell asleep.
+        self.link.half_open();
+        self.effect(format!("{} process(es) are running", self.browser.set_stopped(&self.lab, false).await?));
+        self.shared.is_asleep.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// `others` are the hosts of the devices that it may call.
+    pub(super) async fn roam(&self, others: &[Host]) -> Result<()> {
+        self.half_open();
+        if !self.lab.is_portable() {
+            let is_away = !self.shared.has_second_address.fetch_not(Relaxed);
+            self.effect(format!("its address is {}", self.lab.network().roam(&self.host, is_away, others).await?));
+        }
+        Ok(())
+    }
+
+    /// Has the device's new requests to `service` answered with `status`, or with `None` by the service again.
+    pub fn refuse(&self, service: &str, status: Option<u16>) {
+        self.link.answer_for(service, status);
+        self.effect(match status {
+            Some(status) => format!("its new requests to {service} get {status}"),
+            None => format!("its requests reach {service} again"),
+        });
     }
 
     /// Silences the open connections for good, both ways. Returns how many there were.

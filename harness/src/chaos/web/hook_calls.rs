@@ -17,19 +17,40 @@ const READY_BEFORE_SETUP: Duration = Duration::from_secs(10);
 impl Device {
     /// Loads the app for the first time, and runs `setup`. Anything amiss is an error.
     pub(super) async fn set_up(&mut self) -> Result<()> {
+        self.load_and_run_setup().await?;
+        let (name, url, is_ready) = (&self.name, &self.url, self.until_ready(PAGE_PATIENCE).await?);
+        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
+        Ok(())
+    }
+
+    pub(super) async fn load_and_run_setup(&mut self) -> Result<()> {
         self.load_for_certain().await?;
         if self.hooks.has("setup") {
             // A login page is never ready.
             self.until_ready(READY_BEFORE_SETUP).await?;
-            self.observer.seen.send_modify(|seen| seen.ordered = true);
-            self.hook("setup", json!({ "device": self.name })).await?;
-            // A form that the hook submitted is still on its way.
-            self.lab.clock().sleep(Duration::from_secs(1)).await;
-            self.load_for_certain().await?;
+            self.run_setup().await?;
         }
-        let (name, url, is_ready) = (&self.name, &self.url, self.until_ready(PAGE_PATIENCE).await?);
-        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
         Ok(())
+    }
+
+    pub(super) async fn set_up_again(&self) -> Result<()> {
+        if !self.hooks.has("setup") {
+            return Ok(());
+        }
+        let news = format!("{} was not ready after a long time away, and got `setup` once more", self.name);
+        self.lab.note(&self.name, &news);
+        self.lab.journal().remark(news);
+        self.run_setup().await
+    }
+
+    async fn run_setup(&self) -> Result<()> {
+        self.link.drop_dead_sockets();
+        self.link.load_page_until(Duration::MAX);
+        self.observer.seen.send_modify(|seen| seen.ordered = true);
+        self.hook("setup", json!({ "device": self.observer.device })).await?;
+        // A form that the hook submitted is still on its way.
+        self.lab.clock().sleep(Duration::from_secs(1)).await;
+        self.load_for_certain().await
     }
 
     async fn load_for_certain(&self) -> Result<()> {
@@ -63,8 +84,10 @@ impl Device {
         let script = format!("globalThis.crosswireHook ? crosswireHook({}, {argument}) : false", json!(hook));
         let call = self.page()?.evaluate_as(&script, ["act", "setup"].contains(&hook));
         let what = format!("{}'s {hook}() hook", self.name);
-        match self.lab.within(PAGE_PATIENCE, call).await.with_context(|| format!("in {what}"))? {
-            None => bail!("{what} did not return within {} s", PAGE_PATIENCE.as_secs()),
+        // An act may wait for a few round trips.
+        let patience = PAGE_PATIENCE + self.link.delay() * 20;
+        match self.lab.within(patience, call).await.with_context(|| format!("in {what}"))? {
+            None => bail!("{what} did not return within {} s", patience.as_secs()),
             Some(Err(error)) if error.is::<Thrown>() => {
                 let thrown = excerpt(&error.to_string(), 1000).replace("<anonymous>:", "hooks, line ");
                 let is_theirs = |line: &&str| {
@@ -128,7 +151,8 @@ impl Device {
             return Ok(None);
         }
         let random = seed_words(self.seed, &format!("act {step}"));
-        let result = self.json_hook("act", json!({ "device": self.name, "step": step, "random": random })).await?;
+        let result =
+            self.json_hook("act", json!({ "device": self.observer.device, "step": step, "random": random })).await?;
         let shown = excerpt(&result.as_ref().map_or("nothing".into(), Value::to_string), 400);
         self.lab.journal().event(&self.name, Event::Acted { result: shown });
         Ok(result)
@@ -144,18 +168,25 @@ impl Device {
         Ok(self.text_hook("state", Value::Null).await?.map(StateText::from_canonical).transpose()?)
     }
 
-    pub(super) async fn check(&self, state: &StateText, acts: &[Value]) -> Result<Option<String>> {
-        if !self.hooks.has("check") {
-            return Ok(None);
-        }
-        let outcome = format!(r#"{{"state":{},"acts":{}}}"#, state.get(), json!(acts));
+    pub(super) async fn invariant(&self) -> Result<Option<String>> {
+        if self.hooks.has("invariant") { self.text_hook("invariant", Value::Null).await } else { Ok(None) }
+    }
+
+    pub(super) async fn connected_peers(&self) -> Result<u64> {
+        let may_have_any = self.page.is_some() && self.observer.peers_opened() > 0;
+        Ok(if may_have_any { self.hook("peers", Value::Null).await?.as_u64().unwrap_or(0) } else { 0 })
+    }
+
+    /// `facts` has the hook's other arguments.
+    pub(super) async fn check(&self, state: &StateText, facts: &Value) -> Result<Option<String>> {
+        let outcome = format!(r#"{{"state":{},{}"#, state.get(), &facts.to_string()[1..]);
         let result = self.hook("check", outcome.into()).await?;
         ensure!(result != false, "{}'s page left while its check() hook ran", self.name);
         Ok(result.as_str().map(String::from))
     }
 
     pub(super) async fn save_evidence(&self, failed: bool) -> Result<()> {
-        if self.seen().crashed || self.seen().frozen {
+        if self.seen().crashed || self.seen().frozen || self.is_asleep() {
             return Ok(());
         }
         if let Some(log) = if self.hooks.has("log") { self.json_hook("log", Value::Null).await? } else { None } {

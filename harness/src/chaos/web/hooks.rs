@@ -13,7 +13,7 @@ use super::module::Module;
 use crate::browser::{Page, Thrown};
 use crate::config::{SIZE_LIMIT, read_text};
 
-const NAMES: [&str; 7] = ["init", "setup", "ready", "act", "state", "check", "log"];
+const NAMES: [&str; 8] = ["init", "setup", "ready", "act", "state", "check", "invariant", "log"];
 
 pub(super) struct Hooks {
     /// A function that runs the module, and passes its exports to its argument.
@@ -79,7 +79,7 @@ impl Hooks {
                 }
                 // An object's own helpers may well be called `read` or `states`.
                 (Some(hook), Some("default"))
-                    if !is_function || *hook != "check" && !name.eq_ignore_ascii_case(hook) => {}
+                    if !is_function || !["check", "invariant"].contains(hook) && !name.eq_ignore_ascii_case(hook) => {}
                 (Some(hook), None | Some("default")) => {
                     bail!("{file} exports `{name}`, which is not a hook; did you mean `{hook}`?")
                 }

@@ -6,6 +6,7 @@ mod faults;
 mod hook_calls;
 mod hooks;
 mod module;
+mod steps;
 mod tab;
 
 pub(super) use self::app::run_prepared;

@@ -19,7 +19,7 @@ function memberNames(holder) {
 function describeExports(exports) {
   return Object.entries(exports).flatMap(([holder, value]) => {
     const members = holder === "default" ? memberNames(value) : ["check"];
-    const isFunction = (/** @type {string} */ name) => [value, value?.prototype].some((owner) => name.length < 7 && name !== "caller" && typeof owner?.[name] === "function");
+    const isFunction = (/** @type {string} */ name) => [value, value?.prototype].some((owner) => !["caller", "arguments"].includes(name) && /^(.{0,6}|in.{6,8})$/i.test(name) && typeof owner?.[name] === "function");
     return [{ name: holder, is_function: typeof value === "function" }, ...members.map((name) => ({ name, holder, is_function: isFunction(name) }))];
   });
 }
@@ -52,6 +52,17 @@ function preparePage(device, loadHooks) {
     },
   });
 
+  /** @type {Set<WeakRef<RTCPeerConnection>>} */
+  const peers = new Set();
+  window.RTCPeerConnection = new Proxy(RTCPeerConnection, {
+    construct(original, parameters, subclass) {
+      const peer = Reflect.construct(original, parameters, subclass);
+      peers.add(new WeakRef(peer));
+      report("peer connection");
+      return peer;
+    },
+  });
+
   /** @type {Exports} */
   let exports = {};
   /** @param {string} name @returns {((argument?: any) => unknown) | undefined} */
@@ -72,11 +83,16 @@ function preparePage(device, loadHooks) {
   const call = async (name, argument) => {
     await loaded;
     if (name === "init") return undefined;
+    if (name === "peers") return [...peers].filter((peer) => peer.deref()?.connectionState === "connected").length;
     if (name === "exports") return JSON.stringify(describeExports(exports));
     if (name === "check") return complaintIn(await hook(name)?.(fromJson(argument)));
-    if (name === "ready" || name === "state") {
+    if (name === "ready" || name === "state" || name === "invariant") {
       const isReady = Boolean(await (hook("ready") ?? (() => true))());
       if (name === "ready" || !isReady) return name === "ready" && String(isReady);
+    }
+    if (name === "invariant") {
+      const complaint = await hook(name)?.({ state: await hook("state")?.(), device });
+      return typeof complaint === "string" && complaint !== "" && complaint.toWellFormed();
     }
     if (name === "act") argument.random = seededRandom(argument.random, "");
     // What an act returns matters only to `check`.

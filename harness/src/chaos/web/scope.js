@@ -19,10 +19,11 @@ function documentSalt(isTab) {
   return `${address} ${places} ${Date.now()}`;
 }
 
-/** @param {{ seed: number[], portable: boolean, isTab: boolean }} settings */
-function prepareScope({ seed, portable, isTab }) {
+/** @param {{ seed: number[], portable: boolean, isTab: boolean, skew: number }} settings */
+function prepareScope({ seed, portable, isTab, skew }) {
   // The frames of one page share a seed. A worker has its own, and crashes if asked for its address this early.
   replaceRandomness(seededRandom(seed, "document" in globalThis ? documentSalt(isTab) : ""));
+  if (skew) skewDate(skew);
   if (!portable) return;
 
   // A portable lab can't stop UDP, so it must know who uses it, and keep it on loopback.

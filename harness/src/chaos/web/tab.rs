@@ -1,6 +1,7 @@
 //! One tab of a device: the scripts that go into it and its workers, and what it is seen to do.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use crate::journal::{Event, Verdict, excerpt};
 use crate::lab::{Lab, Link};
 use crate::random::Random;
 
-const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("scope.js"));
+const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("skew.js"), include_str!("scope.js"));
 
 /// What the present tab has been seen to do.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +38,11 @@ pub(super) struct Seen {
 pub(super) struct Observer {
     pub lab: Lab,
     pub name: String,
+    /// The name of the tab's device.
+    pub device: String,
+    skew_ms: i32,
+    peers_opened: AtomicU64,
+    further_tabs: Mutex<Vec<Arc<Self>>>,
     pub seen: watch::Sender<Seen>,
     /// A kind of UDP traffic that a page in a portable lab was seen to use.
     pub udp_use: OnceLock<String>,
@@ -50,19 +56,36 @@ pub(super) struct Observer {
 
 impl Observer {
     /// Prepares the service workers and shared workers that `browser` will start.
-    pub fn attach(lab: &Lab, name: &str, seed: u64, link: Link, browser: &Browser) -> Arc<Self> {
-        let (seen, udp_use, streams, current) = Default::default();
-        let observer =
-            Arc::new(Self { lab: lab.clone(), name: name.into(), seen, udp_use, link, seed, streams, current });
-        let watcher = observer.clone();
+    pub fn attach(lab: &Lab, name: &str, seed: u64, skew_ms: i32, link: Link, browser: &Browser) -> Arc<Self> {
+        let observer = Self::new(lab, [name; 2], seed, skew_ms, link);
+        let first = observer.clone();
         browser.session.on_event(move |event| {
-            if event.method == "Target.detachedFromTarget" && event.params["targetId"] == watcher.current().0 {
-                watcher.seen.send_modify(|seen| seen.closed = true);
+            for tab in first.further_tabs.lock().expect("no holder panics").iter().chain([&first]) {
+                if event.method == "Target.detachedFromTarget" && event.params["targetId"] == tab.current().0 {
+                    tab.seen.send_modify(|seen| seen.closed = true);
+                }
             }
-            watcher.on_any_event(event);
+            first.on_any_event(event);
         });
         auto_attach(&browser.session, false);
         observer
+    }
+
+    fn new(lab: &Lab, names: [&str; 2], seed: u64, skew_ms: i32, link: Link) -> Arc<Self> {
+        let (seen, udp_use, streams, current, peers_opened, further_tabs) = Default::default();
+        let (lab, [name, device]) = (lab.clone(), names.map(String::from));
+        Self { lab, name, device, skew_ms, peers_opened, further_tabs, seen, udp_use, link, seed, streams, current }
+            .into()
+    }
+
+    pub fn for_further_tab(&self, name: &str) -> Arc<Self> {
+        let tab = Self::new(&self.lab, [name, &self.device], self.seed, self.skew_ms, self.link.clone());
+        self.further_tabs.lock().expect("no holder panics").push(tab.clone());
+        tab
+    }
+
+    pub fn peers_opened(&self) -> u64 {
+        self.peers_opened.load(Relaxed)
     }
 
     /// Makes the empty `page` the device's present tab.
@@ -99,7 +122,7 @@ impl Observer {
     fn scope_script(&self, purpose: &str) -> String {
         format!(
             "{SCOPE_SCRIPTS}\nprepareScope({});",
-            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable(), "isTab": purpose == "load" })
+            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable(), "isTab": purpose == "load", "skew": self.skew_ms })
         )
     }
 
@@ -109,7 +132,7 @@ impl Observer {
             format!("{}\n{}", self.scope_script("load"), concat!(include_str!("json.js"), include_str!("page.js")));
         // The user's code stays outside our function, so that it sees the page's globals and none of ours.
         // It comes first, with no line of ours above it, so that a stack trace has the file's line numbers.
-        let (theirs, name) = (hooks.loader.replacen('\n', " ", 1), json!(self.name));
+        let (theirs, name) = (hooks.loader.replacen('\n', " ", 1), json!(self.device));
         let source = format!(
             "((hooks, start) => start(hooks))({theirs}, (hooks) => {{ {ours}\npreparePage({name}, hooks); }});"
         );
@@ -179,6 +202,8 @@ impl Observer {
             if was_thrown {
                 self.lab.journal().hint(format!("{} had a {}", self.name, line.lines().next().unwrap_or_default()));
             }
+        } else if event.report() == Some("peer connection") {
+            self.peers_opened.fetch_add(1, Relaxed);
         } else if let Some(kind) = event.report().and_then(|report| report.strip_prefix("uses ")) {
             self.udp_use.get_or_init(|| kind.into());
             if kind == "WebTransport" {

@@ -2,6 +2,8 @@
 //!
 //! Browsers don't pipeline, so the two sides take turns, and the body of a request needs no parsing.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use super::route::Direction;
 
 const HEAD_LIMIT: usize = 64 << 10;
@@ -39,6 +41,32 @@ pub(super) struct Sniffer {
     client_spoke_last: bool,
     /// Upgraded, or never HTTP.
     pub done: bool,
+    /// The last response began a WebSocket or an event stream.
+    pub is_a_stream: bool,
+}
+
+/// Tells a request from the others of its instant, in a way that is the same in each replay.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RequestKey {
+    /// Holds even if the request has a token that the server drew at random.
+    pub shape: u64,
+    pub content: u64,
+}
+
+impl RequestKey {
+    pub fn new(method: &str, target: &str, body: &[u8]) -> Self {
+        let hash = |parts: &[&[u8]]| BuildHasherDefault::<DefaultHasher>::default().hash_one(parts);
+        let (method, body) = (method.as_bytes(), &body[..body.len().min(4096)]);
+        Self { shape: hash(&[method, &target.len().to_le_bytes()]), content: hash(&[target.as_bytes(), body]) }
+    }
+
+    /// Leaves out the headers, as those of a WebSocket are random.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let mut headers = [httparse::EMPTY_HEADER; 128];
+        let mut request = httparse::Request::new(&mut headers);
+        let httparse::Status::Complete(length) = request.parse(bytes).ok()? else { return None };
+        Some(Self::new(request.method?, request.path?, &bytes[length..]))
+    }
 }
 
 impl Sniffer {
@@ -105,6 +133,7 @@ impl Sniffer {
         let httparse::Status::Complete(length) = response.parse(head)? else { return Ok(None) };
         let (status, value) = (response.code.unwrap_or_default(), |name| value_of(response.headers, name));
         self.done = status == 101;
+        self.is_a_stream = self.done || is_event_stream(value("content-type"));
         let request = self.unanswered.take().unwrap_or_default();
         let has_none =
             [204, 304].contains(&status) || request.starts_with("HEAD ") || is_event_stream(value("content-type"));

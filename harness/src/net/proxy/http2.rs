@@ -5,17 +5,33 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either, Empty};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, COOKIE, HOST, HeaderMap, HeaderValue};
-use hyper::{Request, Version};
+use hyper::{Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::DuplexStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::http::{is_event_stream, is_hot_reload, noted};
+use super::http::{RequestKey, is_event_stream, is_hot_reload, noted};
 use super::link::Link;
-use super::route::Route;
+use super::route::{Direction, Route};
+
+/// Counts among the streams of the connection with this number, until it is dropped.
+struct EventStream(Link, u64);
+
+impl EventStream {
+    fn count(link: Link, number: u64) -> Self {
+        link.count_stream(number);
+        Self(link, number)
+    }
+}
+
+impl Drop for EventStream {
+    fn drop(&mut self) {
+        self.0.state().open.entry(self.1).and_modify(|open| open.streams = open.streams.saturating_sub(1));
+    }
+}
 
 /// Serves the requests that come through `browser`, until it closes. `number` is the connection's.
 pub(super) async fn serve(browser: DuplexStream, link: Link, route: Arc<Route>, number: u64) {
@@ -25,6 +41,13 @@ pub(super) async fn serve(browser: DuplexStream, link: Link, route: Arc<Route>, 
             let is_spared = is_hot_reload(Request::uri(&request).path(), b"");
             let mut pacing = link.pace_for(&route).filter(|_| !is_spared);
             let (request, line) = for_http1(request)?;
+            if let Some(status) = link.refusal(&route).filter(|_| !is_spared) {
+                link.note_exchange(number, format!("{line} -> {status}"));
+                return Ok(Response::builder().status(status).body(Either::Right(Empty::new()))?);
+            }
+            // The requests of one burst would race to the service.
+            let (key, now) = (RequestKey::new(request.method().as_str(), &line, b""), link.0.network.clock.now());
+            link.take_turn(&route, Direction::Up, now, key, 0).await;
             let (_, service) =
                 link.dial(&route).await.inspect_err(|_| link.note(format!("#{number} no answer to {line}")))?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(service)).await?;
@@ -34,11 +57,12 @@ pub(super) async fn serve(browser: DuplexStream, link: Link, route: Arc<Route>, 
                 number,
                 format!("{line} -> {}{}", response.status().as_u16(), shown(response.headers())),
             );
-            pacing
-                .take_if(|_| response.headers().get(CONTENT_TYPE).is_some_and(|kind| is_event_stream(kind.as_bytes())));
+            let is_a_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| is_event_stream(kind.as_bytes()));
+            pacing.take_if(|_| is_a_stream);
+            let stream = (is_a_stream && !is_spared).then(|| EventStream::count(link, number));
             // These last for as long as the body does.
-            let held = (pacing, connection);
-            anyhow::Ok(response.map(|body| body.map_frame(move |frame| (frame, &held).0)))
+            let held = (pacing, connection, stream);
+            anyhow::Ok(response.map(|body| Either::Left(body.map_frame(move |frame| (frame, &held).0))))
         }
     });
     let mut server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 
+use super::meter::Meter;
 use super::route::{Destination, Direction, Route};
 use crate::clock::Pacing;
 use crate::journal::Event;
@@ -18,7 +20,7 @@ use crate::net::udp::UdpLink;
 use crate::random::Random;
 
 /// The longest that a service on real time is taken to work on one answer. Some messages never get one.
-const ANSWER_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
+const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
 /// What has been done to one connection. Nothing ever mends it.
 #[derive(Clone, Copy, Default)]
@@ -36,6 +38,8 @@ pub(super) struct Open {
     pub hot_reload: bool,
     /// It has stopped being HTTP, and so is the app's and not the browser's pool's.
     pub upgraded: bool,
+    /// The WebSockets and event streams that it carries.
+    pub streams: u64,
 }
 
 #[derive(Default)]
@@ -53,6 +57,14 @@ pub(super) struct State {
     dialled: (u64, u64),
     pub orders_connections: bool,
     udp: Vec<(Route, UdpLink)>,
+    pub delay: Duration,
+    pub loads_until: Duration,
+    pub undelayed_until: Duration,
+    /// By service, the status with which the link answers its requests.
+    refusals: BTreeMap<String, u16>,
+    pub meter: Meter,
+    /// The [`Meter::peak`] at which the cell fails.
+    pub storm_rate: Option<u64>,
 }
 
 impl State {
@@ -143,6 +155,40 @@ impl Link {
         });
     }
 
+    /// Answers new HTTP requests to `service` with `status`, as a load balancer would, or with `None` stops doing so.
+    pub(crate) fn answer_for(&self, service: &str, status: Option<u16>) {
+        let refusals = &mut self.state().refusals;
+        refusals.remove(service);
+        refusals.extend(status.map(|status| (service.into(), status)));
+    }
+
+    pub(super) fn refusal(&self, route: &Route) -> Option<u16> {
+        self.state().refusals.get(&route.service).copied()
+    }
+
+    pub(crate) fn meter(&self) -> Meter {
+        self.state().meter
+    }
+
+    /// Has the cell fail once the link keeps up so many bursts a second.
+    pub(crate) fn fail_at(&self, storm_rate: u64) {
+        self.state().storm_rate = Some(storm_rate);
+    }
+
+    /// The WebSockets and event streams that still work.
+    pub(crate) fn live_streams(&self) -> u64 {
+        let is_whole = |open: &&Open| !open.damage.borrow().silent.contains(&true);
+        self.state().open.values().filter(is_whole).map(|open| open.streams).sum()
+    }
+
+    pub(super) fn count_stream(&self, number: u64) {
+        let State { open, meter, .. } = &mut *self.state();
+        if let Some(open) = open.get_mut(&number).filter(|open| !open.hot_reload && !open.route.spared) {
+            open.streams += 1;
+            meter.streams_opened += 1;
+        }
+    }
+
     /// The copies that a new connection could go to.
     pub(crate) fn reachable<'a>(&self, route: &'a Route) -> Vec<&'a Destination> {
         self.state().reachable(route)
@@ -191,12 +237,18 @@ impl Link {
     }
 
     /// For a change to who can be reached, which UDP follows at once.
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    pub(super) fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state();
         change(&mut state);
         for (route, udp) in &state.udp {
             let is_cut_off = state.offline && !route.spared || state.reachable(route).is_empty();
-            udp.impair(0, Impairment { loss: f64::from(is_cut_off), ..Impairment::default() });
+            udp.impair(
+                0,
+                Impairment {
+                    loss: f64::from(is_cut_off),
+                    ..Impairment::delayed_by(state.delay * u32::from(!route.spared))
+                },
+            );
         }
     }
 

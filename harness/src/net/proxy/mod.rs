@@ -7,8 +7,12 @@ mod connection;
 mod http;
 mod http2;
 mod link;
+mod meter;
+mod passage;
+mod pump;
 mod route;
 mod socks;
+mod timing;
 mod tls;
 
 pub use self::link::Link;
