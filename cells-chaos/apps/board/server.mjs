@@ -67,13 +67,15 @@ async function answer(request, response) {
   const body = await text(request);
   if (request.url === "/login") return response.setHeader("Set-Cookie", `session=${await logIn(body)}; HttpOnly; Max-Age=86400`).end();
   if (!(await isLoggedIn(request))) return response.writeHead(401).end();
+  // As when writes are gathered into batches: the answer does not wait for the commit.
+  if (bug === "early-ack") await sleep(40, response.end());
   await db.query("insert into messages values ($1) on conflict do nothing", [body]);
   await publisher.publish("board", body);
   response.end();
 }
 
 const server = createServer((request, response) => {
-  answer(request, response).catch((error) => response.writeHead(503).end(error.message));
+  answer(request, response).catch((error) => response.writableEnded || response.writeHead(503).end(error.message));
 });
 const verifyClient = ({ req }, admit) => isLoggedIn(req).then(admit, () => admit(false, 503));
 const sockets = new WebSocketServer({ server, verifyClient }).on("connection", (socket) => {

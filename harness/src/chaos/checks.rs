@@ -58,7 +58,7 @@ impl<S: Subject> Run<'_, S> {
         self.record(timed.clone());
         self.undo_faults().await?;
         self.until_agreed(async |_, _| Ok(true)).await?;
-        self.require_agreement("after the calm of a checkpoint")?;
+        self.require_agreement("diverged", "after the calm of a checkpoint")?;
         self.set_delays(true);
         Ok(())
     }
@@ -153,13 +153,12 @@ impl<S: Subject> Run<'_, S> {
         Ok(all)
     }
 
-    fn require_agreement(&self, when: &str) -> Result<()> {
+    fn require_agreement(&self, kind: &str, when: &str) -> Result<()> {
         if judge::agreed(&self.last_states).is_some() {
             return Ok(());
         }
         self.lab.journal().save("states.diff", judge::diff(&self.last_tabs, &self.last_states).as_bytes())?;
         let settle = humantime::format_duration(self.replay.settle);
-        let kind = if self.newcomer.is_some() { "newcomer" } else { "diverged" };
         Err(self.failure(kind, format!("the states differ {settle} {when}: {}", self.difference())))
     }
 
@@ -168,8 +167,8 @@ impl<S: Subject> Run<'_, S> {
         self.subject.check_text(state, &self.history).await
     }
 
-    pub(super) async fn judge_states(&mut self, when: &str) -> Result<()> {
-        self.require_agreement(when)?;
+    pub(super) async fn judge_states(&mut self) -> Result<()> {
+        self.require_agreement("diverged", "after the calm")?;
         let Some(complaint) = self.complaint_of_check().await? else { return Ok(()) };
         Err(self.complaint("check", &complaint.clone(), complaint))
     }
@@ -190,16 +189,18 @@ impl<S: Subject> Run<'_, S> {
             self.apply(&Step::Act { device, step }).await?;
             // An act may rightly change nothing, as when it is another player's turn.
             self.until_agreed(async |run, at| Ok(run.last_states != before || at >= PATIENCE)).await?;
-            self.require_agreement(&when)?;
+            self.require_agreement("alive", &when)?;
         }
         self.until_agreed(async |run, _| Ok(run.complaint_of_check().await?.is_none())).await?;
-        self.judge_states("after each device acted once more").await
+        self.require_agreement("alive", "after each device acted once more")?;
+        let Some(complaint) = self.complaint_of_check().await? else { return Ok(()) };
+        Err(self.complaint("alive", &complaint, format!("after each device acted once more: {complaint}")))
     }
 
     pub(super) async fn check_newcomer(&mut self) -> Result<()> {
         self.newcomer = if self.makes(Check::Newcomer) { self.subject.add_newcomer().await? } else { None };
         let Some(name) = self.newcomer.clone() else { return Ok(()) };
         self.until_agreed(async |_, _| Ok(true)).await?;
-        self.require_agreement(&format!("after {name} joined"))
+        self.require_agreement("newcomer", &format!("after {name} joined"))
     }
 }

@@ -83,7 +83,7 @@ impl<S: Subject> Run<'_, S> {
         let played = async {
             let doubt = self.play(scenario, chaos, &initial).await?;
             self.settle(&mut readings).await?;
-            self.judge_states("after the calm").await.map(|()| doubt)
+            self.judge_states().await.map(|()| doubt)
         };
         let mut played = played.await;
         if played.is_ok() {

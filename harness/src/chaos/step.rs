@@ -141,7 +141,7 @@ actions! {
     Unpause(service) {} Rule::on(Replica, 6).undoes(Paused), format!("{service} goes on");
     /// The connections from one service to another break, and new ones fail.
     Sever(from, to) { #[serde(default)] sockets: Sockets = draw.either(Sockets::Cut, Sockets::HalfOpen) }
-        Rule::fault(Link, 4).unless(&[Severed]).begins(Severed).needs_durable(),
+        Rule::fault(Link, 8).unless(&[Severed]).begins(Severed).needs_durable(),
         format!("{from} loses {to}, and their sockets are {}", sockets.fate());
     /// New connections from the one to the other work again.
     Mend(from, to) {} Rule::on(Link, 6).undoes(Severed), format!("{from} can reach {to} again");

@@ -3,7 +3,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use serde::de::Error;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -82,22 +83,38 @@ impl Serialize for TimedStep {
 
 impl<'de> Deserialize<'de> for TimedStep {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let read = |mut fields: Map<String, Value>| {
-            let [after, tab] = ["after", "tab"].map(|name| fields.remove(name).unwrap_or_default());
-            let (after, tab) = (serde_json::from_value(after)?, serde_json::from_value::<Option<u8>>(tab)?);
-            let mut step: Step = serde_json::from_value(fields.into())?;
-            // What happens to the network happens to every tab.
-            let tab = match step.rule().aim {
-                Aim::Tab => tab.unwrap_or(1),
-                Aim::FurtherTab => tab.unwrap_or(2),
-                _ if tab > Some(1) && matches!(step, Step::Close { .. } | Step::Open { .. } | Step::Crash { .. }) => {
-                    return Err(Error::custom("this step is for a first tab; use `close-tab` or `new-tab`"));
-                }
-                _ => 1,
-            };
-            step.first_target_mut().into_iter().for_each(|name| *name = tab_name(name, tab));
-            serde_json::Result::Ok(Self { step, after })
-        };
-        read(Map::deserialize(deserializer)?).map_err(Error::custom)
+        deserializer.deserialize_map(StepReader)
     }
+}
+
+/// An error that arises inside a visitor is placed on the step's own line.
+struct StepReader;
+
+impl<'de> Visitor<'de> for StepReader {
+    type Value = TimedStep;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a step, such as {"do":"cut","device":"A"}"#)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<TimedStep, A::Error> {
+        read_step(Map::deserialize(MapAccessDeserializer::new(fields))?).map_err(Error::custom)
+    }
+}
+
+fn read_step(mut fields: Map<String, Value>) -> serde_json::Result<TimedStep> {
+    let [after, tab] = ["after", "tab"].map(|name| fields.remove(name).unwrap_or_default());
+    let (after, tab) = (serde_json::from_value(after)?, serde_json::from_value::<Option<u8>>(tab)?);
+    let mut step: Step = serde_json::from_value(fields.into())?;
+    let tab = match step.rule().aim {
+        Aim::Tab => tab.unwrap_or(1),
+        Aim::FurtherTab => tab.unwrap_or(2),
+        _ if tab > Some(1) && matches!(step, Step::Close { .. } | Step::Open { .. } | Step::Crash { .. }) => {
+            return Err(Error::custom("this step is for a first tab; use `close-tab` or `new-tab`"));
+        }
+        // What happens to the network happens to every tab.
+        _ => 1,
+    };
+    step.first_target_mut().into_iter().for_each(|name| *name = tab_name(name, tab));
+    Ok(TimedStep { step, after })
 }

@@ -112,7 +112,7 @@ fn a_replay_spares_the_file_that_it_reads() {
     place.run(CHAOS).expect(0, &[]);
     place.run("replay crosswire-out/random-seed-1/replay.json").expect(0, &[]);
     let file = "crosswire-out/replay-seed-1/replay.json";
-    let edited = place.read(file).replace('[', r#"[{ "do": "open", "device": "A" },"#);
+    let edited = place.read(file).replace(r#""steps": ["#, r#""steps": [{ "do": "open", "device": "A" },"#);
     place.write(file, &edited);
     place.run(&format!("replay {file}")).expect(0, &[]);
     assert_eq!(place.read(file), edited);
@@ -123,12 +123,8 @@ fn agreement_that_is_undone_later_is_no_pass() {
     let place = Place::with_app();
     let late = "export const init = ({ device }) => device === 'B' && setTimeout(() => (until = Infinity), 8000);";
     place.write("hooks.js", format!("{HOOKS}{late}"));
-    place.write(
-        "crosswire.toml",
-        format!("{CONFIG}[chaos.weights]\nwait = 0\nreload = 0\nclose = 0\ncrash = 0").replace("2s", "10s"),
-    );
-    place.run(CHAOS).expect(1, &["A has false and B has true"]);
-    assert!(place.read("crosswire-out/random-seed-1/journal.txt").contains("states agree"));
+    place.replay("act A 1, wait 4000").expect(1, &["A has false and B has true"]);
+    assert!(place.evidence("journal.txt").contains("states agree"));
 }
 
 #[test]

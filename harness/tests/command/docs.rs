@@ -28,7 +28,8 @@ fn the_commands_run(#[values(0, 1, 2, 3)] share: usize) {
         for line in blocks(&page, "sh").iter().flat_map(|block| block.lines()) {
             let Some(arguments) = line.split(" #").next().unwrap().trim().strip_prefix("crosswire ") else { continue };
             let is_batch = ["matrix", "chaos"].iter().any(|verb| arguments.starts_with(verb))
-                && !arguments.contains("--partition");
+                && !arguments.contains("--partition")
+                && !arguments.contains("--for");
             let outcome =
                 place.run(&format!("{arguments}{}", if is_batch { " --partition slice:1/100000" } else { "" }));
             let is_explained =

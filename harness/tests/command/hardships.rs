@@ -215,8 +215,9 @@ fn a_large_state_of_small_objects_takes_little_memory() {
         }
         std::thread::sleep(Duration::from_millis(100));
     }
+    let journal = place.evidence("journal.txt");
     assert!(
-        place.evidence("journal.txt").contains("saw 1100000") && (15_000..300_000).contains(&peak_kib),
-        "{peak_kib}"
+        journal.contains("saw 1100000") && (15_000..300_000).contains(&peak_kib),
+        "{peak_kib} KiB: {journal:.2000}"
     );
 }

@@ -35,7 +35,7 @@ fn modules() -> BTreeMap<PathBuf, String> {
 /// The modules that the code of `own` names. A module counts as naming its children.
 fn imports<'a>(own: &Path, modules: &'a BTreeMap<PathBuf, String>) -> BTreeSet<&'a PathBuf> {
     // A macro's paths are its caller's imports, and `machine` stands for one of two files.
-    let code = modules[own].replace("$crate::", "").replace("super::machine", "super::x86_64");
+    let code = modules[own].replace("$crate::", "").replace("super::machine::", "super::x86_64::");
     let code = code.split("mod tests {").next().unwrap().lines();
     let code = Vec::from_iter(code.filter(|line| !line.trim_start().starts_with("//"))).join(" ");
     let mut named = Vec::from_iter(modules.keys().filter(|other| other.parent() == Some(own)).cloned());

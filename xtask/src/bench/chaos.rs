@@ -89,24 +89,30 @@ pub fn same_verdicts(rig: &mut Rig) -> Result<()> {
     ]);
     groups.push((config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?, &away));
 
-    let verdicts = |index: usize, (config, flags): &(String, &[&str]), clock: &[&str]| -> Result<Vec<Value>> {
-        let arguments = [&["chaos", "--runs", "3", "--no-shrink", "--config", config], *flags, clock].concat();
-        let (cells, _) = rig.crosswire(&format!("verdicts-{index}-{}", clock.len()), &arguments)?;
-        Ok(cells.iter().map(|cell| cell["verdict"].clone()).collect())
+    // Real time gets the three shortest of each group's runs, as the others may take hours.
+    let mut chosen = Vec::new();
+    for (index, (config, flags)) in groups.iter().enumerate() {
+        let (out, arguments) =
+            (format!("verdicts-{index}"), ["chaos", "--runs", "12", "--no-shrink", "--config", config]);
+        let (mut cells, _) = rig.crosswire(&out, &[&arguments, *flags].concat())?;
+        cells.sort_by_key(|cell| millis(cell, "app_ms"));
+        let file = |cell: &Value| rig.folder.join(&out).join(cell["replay"].as_str().unwrap_or_default());
+        chosen.extend(cells.iter().take(3).map(|cell| (config, file(cell), cell["verdict"].clone())));
+    }
+    let on_real_time = |index: usize| {
+        let (config, file, fast) = &chosen[index];
+        let arguments = ["replay", &file.to_string_lossy(), "--real-time", "--config", config];
+        anyhow::Ok((rig.crosswire(&format!("real-{index}"), &arguments)?.0.remove(0)["verdict"].take(), fast.clone()))
     };
-    // The real-time runs mostly wait, so they overlap. Staggered, because starting a browser does not.
-    let real: Vec<_> = std::thread::scope(|scope| {
-        let start = |(index, group)| {
-            std::thread::sleep(Duration::from_secs(8));
-            scope.spawn(move || verdicts(index, group, &["--real-time", "--jobs", "3"]))
+    // They mostly wait, so they overlap. Staggered, because starting a browser does not.
+    let pairs: Vec<_> = std::thread::scope(|scope| {
+        let start = |index| {
+            std::thread::sleep(Duration::from_secs(4));
+            scope.spawn(move || on_real_time(index))
         };
-        let running: Vec<_> = groups.iter().enumerate().map(start).collect();
+        let running: Vec<_> = (0..chosen.len()).map(start).collect();
         running.into_iter().map(|run| run.join().expect("a run does not panic")).collect::<Result<_>>()
     })?;
-    let fast: Vec<_> =
-        groups.iter().enumerate().map(|(index, group)| verdicts(index, group, &[])).collect::<Result<_>>()?;
-
-    let pairs: Vec<_> = real.concat().into_iter().zip(fast.concat()).collect();
     let same = |verdict: &str| pairs.iter().filter(|(real, fast)| real == verdict && fast == verdict).count();
     let (passes, failures) = (same("pass"), same("fail"));
     let line = format!(

@@ -20,7 +20,7 @@ pub fn languages(rig: &mut Rig) -> Result<()> {
 
 pub fn board(rig: &mut Rig) -> Result<()> {
     batch(rig, BOARD, 100, 30.0)?;
-    for bug in ["no-catch-up", "no-reconnect", "memory-sessions"] {
+    for bug in ["no-catch-up", "no-reconnect", "memory-sessions", "early-ack"] {
         let broken = config(rig, BOARD, Some(("--bug=none", &format!("--bug={bug}"))))?;
         shrinks(rig, &format!("board-{bug}"), &broken, BOARD, (50, 6))?;
     }

@@ -122,6 +122,10 @@ impl Device {
             "{name}'s {hook}() hook returned over {} MiB; return a digest instead",
             STATE_LIMIT >> 20
         );
+        if text.len() > STATE_LIMIT / 16 {
+            // Several such calls with no rest between them would look like a page that never rests.
+            self.lab.pause(Duration::ZERO).await?;
+        }
         Ok(Some(text))
     }
 

@@ -7,10 +7,12 @@ const DEPTH_LIMIT = 120;
  * @param {object} value
  */
 function hiddenContent(value) {
+  const hasSymbol = () => Object.getOwnPropertySymbols(value).some((key) => Object.prototype.propertyIsEnumerable.call(value, key));
+  if (Object.getPrototypeOf(value) === Object.prototype && !(Symbol.toStringTag in value) && !hasSymbol()) return undefined;
   const kind = Object.prototype.toString.call(value).slice(8, -1);
   if (ArrayBuffer.isView(value) && kind !== "DataView") return undefined;
   if (kind !== "Object" && kind !== "Array") return `a ${kind}`;
-  if (Object.getOwnPropertySymbols(value).some((key) => Object.prototype.propertyIsEnumerable.call(value, key))) return "an object with a symbol for a key";
+  if (hasSymbol()) return "an object with a symbol for a key";
   // The last prototype is that of all objects, in whichever frame the value was made.
   for (let next = Object.getPrototypeOf(value); next && Object.getPrototypeOf(next) && !Array.isArray(next); next = Object.getPrototypeOf(next)) {
     const hasGetter = Object.values(Object.getOwnPropertyDescriptors(next)).some(({ get }) => get);
@@ -55,7 +57,7 @@ function toJson(whole, strict) {
     // An array's other keys come after its indexes.
     const isList = Array.isArray(value) && /^\d*$/.test(keys.at(-1) ?? "");
     if (isList) return `[${Array.from(value, (item, at) => inner(at, item)).join(",")}]`;
-    const fields = keys.sort().map((key) => `${JSON.stringify(/^\$+js$/.test(key) ? `$${key}` : key)}:${inner(key, value[key])}`);
+    const fields = keys.sort().map((key) => `${JSON.stringify(key[0] === "$" && /^\$+js$/.test(key) ? `$${key}` : key)}:${inner(key, value[key])}`);
     return `{${Array.isArray(value) ? '"$js":"Array",' : ""}${fields.join(",")}}`;
   };
   return whole === undefined ? undefined : encode(whole);
