@@ -42,7 +42,7 @@ pub(super) struct Sniffer {
     /// Upgraded, or never HTTP.
     pub done: bool,
     /// The last response began a WebSocket or an event stream.
-    pub is_a_stream: bool,
+    is_a_stream: bool,
 }
 
 /// Tells a request from the others of its instant, in a way that is the same in each replay.
@@ -92,7 +92,13 @@ impl Sniffer {
     /// Whether the server has yet to finish a response, or in another protocol to say anything back.
     pub fn is_answer_owed(&self) -> bool {
         let is_unparsed = self.done || !self.head.is_empty();
-        self.unanswered.is_some() || if is_unparsed { self.client_spoke_last } else { self.body != Body::Over }
+        let is_unfinished = self.body != Body::Over && !self.is_a_stream;
+        self.unanswered.is_some() || if is_unparsed { self.client_spoke_last } else { is_unfinished }
+    }
+
+    /// Whether it carries a WebSocket, or an event stream that the server has not ended.
+    pub fn is_streaming(&self) -> bool {
+        self.is_a_stream && (self.done || self.body != Body::Over)
     }
 
     fn pass_body(&mut self, bytes: &[u8]) {
@@ -135,8 +141,7 @@ impl Sniffer {
         self.done = status == 101;
         self.is_a_stream = self.done || is_event_stream(value("content-type"));
         let request = self.unanswered.take().unwrap_or_default();
-        let has_none =
-            [204, 304].contains(&status) || request.starts_with("HEAD ") || is_event_stream(value("content-type"));
+        let has_none = [204, 304].contains(&status) || request.starts_with("HEAD ");
         self.body = match String::from_utf8_lossy(value("content-length")).parse() {
             _ if has_none => Body::Over,
             Ok(length) => Body::Bytes(length),
@@ -152,7 +157,7 @@ pub(super) fn is_hot_reload(path: &str, protocol: &[u8]) -> bool {
     HOT_RELOAD_MARKS.iter().any(|mark| path.contains(mark) && mark.starts_with('/') || protocol == mark.as_bytes())
 }
 
-/// Such a response never ends, so it is complete with its head.
+/// Such a response may never end, so nothing is owed after its head.
 pub(super) fn is_event_stream(content_type: &[u8]) -> bool {
     content_type.starts_with(b"text/event-stream")
 }
@@ -216,6 +221,18 @@ mod tests {
                 assert_eq!(sniffer.feed(if up { Direction::Up } else { Direction::Down }, &bytes), None);
             }
         }
+    }
+
+    #[test]
+    fn an_event_stream_that_has_ended_leaves_an_idle_connection() {
+        let mut sniffer = Sniffer::default();
+        sniffer.feed(Direction::Up, b"GET / HTTP/1.1\r\n\r\n");
+        let head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
+        let streaming = [&head[..], b"1\r\n:\r\n", b"0\r\n\r\n"].map(|bytes| {
+            sniffer.feed(Direction::Down, bytes);
+            sniffer.is_streaming()
+        });
+        assert_eq!(streaming, [true, true, false]);
     }
 
     #[test]

@@ -85,18 +85,18 @@ impl Passage {
                 self.link.note(format!("#{} is a hot-reload socket, and is spared from faults", self.number));
                 self.link.state().open.entry(self.number).and_modify(|open| open.hot_reload = true);
             }
-            Some(Seen::Request { .. }) => {
-                *key = RequestKey::of(bytes).unwrap_or_default();
-                self.link.state().open.entry(self.number).and_modify(|open| open.streams = 0);
-            }
+            Some(Seen::Request { .. }) => *key = RequestKey::of(bytes).unwrap_or_default(),
             Some(Seen::Exchange(line)) => {
                 self.link.state().open.entry(self.number).and_modify(|open| open.upgraded = sniffer.done);
                 self.link.note_exchange(self.number, line.clone());
-                if sniffer.is_a_stream && !dropped {
+                if sniffer.is_streaming() && !dropped {
                     self.link.count_stream(self.number);
                 }
             }
             None => {}
+        }
+        if !sniffer.is_streaming() {
+            self.link.state().open.entry(self.number).and_modify(|open| open.streams = 0);
         }
         let is_spared = self.link.state().open.get(&self.number).is_some_and(|open| open.hot_reload);
         *pacing = self
