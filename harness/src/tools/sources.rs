@@ -107,7 +107,7 @@ fn install(tool: Tool, folder: &Path) -> Result<Program> {
             from_apt("redis-server", &["usr/bin/redis-server"], folder).context("no Redis; put `redis-server` on PATH")
         }
         Tool::Go => from_apt("golang-go", &["usr/lib/go-*/bin/go"], folder).context("no Go; put `go` on PATH"),
-        Tool::Java => from_apt("default-jdk-headless", &["usr/lib/jvm/default-java/bin/java"], folder)
+        Tool::Java => from_apt("default-jdk-headless", &["usr/lib/jvm/java-*/bin/java"], folder)
             .context("no Java; put `java` and `javac` on PATH"),
         Tool::Erlang => erlang(folder).context("no Erlang; put `erl` on PATH"),
         Tool::Coturn => from_apt("coturn", &["usr/bin/turnserver"], folder)
