@@ -12,7 +12,7 @@ use super::step::Step;
 use super::subject::Subject;
 use super::targets::split_tab;
 use super::timed_step::TimedStep;
-use super::usage::{Reading, Usage};
+use super::traffic_checks::{Reading, Usage};
 use crate::journal::Event;
 
 /// Traffic and connections are measured over the last third of `settle`, if that is in this range.
@@ -28,6 +28,7 @@ pub(super) struct Readings(BTreeMap<String, Vec<Reading>>, Duration);
 
 impl<S: Subject> Run<'_, S> {
     async fn undo_faults(&mut self) -> Result<()> {
+        self.lab.journal().event("chaos", Event::Calm);
         for step in self.situation.undoing() {
             self.apply(&step).await?;
             self.lab.pause(BEAT).await?;
@@ -114,7 +115,6 @@ impl<S: Subject> Run<'_, S> {
 
     /// The calm at the end. It lasts for all of `settle`, since agreement may be undone later.
     pub(super) async fn settle(&mut self, readings: &mut Readings) -> Result<()> {
-        self.lab.journal().event("chaos", Event::Calm);
         self.undo_faults().await?;
         let (lab, settle) = (self.lab, self.replay.settle);
         let (calm, real_calm, mut agreement) = (lab.clock().now(), Instant::now(), Agreement::default());

@@ -12,7 +12,7 @@ use super::plan::{Plan, Scenario};
 use super::replay::Replay;
 use super::schedule::SHORT_WAIT_MS;
 use super::step::Step;
-use super::usage::Usage;
+use super::traffic_checks::Usage;
 use crate::journal::write_atomically;
 use crate::lab::Lab;
 

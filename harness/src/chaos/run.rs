@@ -11,12 +11,12 @@ use super::conditions::Check;
 use super::history::History;
 use super::judge::{self, States};
 use super::replay::Replay;
-use super::rule::Aim;
 use super::situation::Situation;
 use super::step::Step;
+use super::step_rule::Aim;
 use super::subject::Subject;
 use super::targets::{Cast, split_tab};
-use super::timed_step::{After, TimedStep};
+use super::timed_step::{StepTiming, TimedStep};
 use crate::journal::{Event, FaultCounts, Verdict, excerpt};
 use crate::lab::Lab;
 
@@ -116,7 +116,7 @@ impl<'a, S: Subject> Run<'a, S> {
         Ok(())
     }
 
-    pub async fn let_pass(&mut self, After { crossings, ms }: After, next: &Step) -> Result<()> {
+    pub async fn let_pass(&mut self, StepTiming { crossings, ms }: StepTiming, next: &Step) -> Result<()> {
         let is_meant = |device: &&String| next.device().is_none_or(|tab| split_tab(tab).0 == *device);
         let crossed =
             || self.cast.devices.iter().filter(is_meant).map(|device| self.subject.crossings(device)).sum::<u64>();

@@ -3,11 +3,11 @@
 //! Each run turns on only a few kinds of fault. With all of them, a reload or a new connection would heal most bugs
 //! before any check saw them.
 
-use super::rule::{Aim, Draw, Fault, Rule};
 use super::situation::Situation;
 use super::step::{RULES, Step};
+use super::step_rule::{Aim, Draw, Fault, Rule};
 use super::targets::{Targets, split_tab};
-use super::timed_step::{After, TimedStep};
+use super::timed_step::{StepTiming, TimedStep};
 use crate::config::{Action, Chaos};
 use crate::random::Random;
 
@@ -186,7 +186,7 @@ impl Drawing {
         self.paused_ms = if self.situation.has_any(&[Fault::Paused]) { self.paused_ms + ms } else { 0 };
     }
 
-    fn after(&mut self, last: &Step, step: &Step) -> Option<After> {
+    fn after(&mut self, last: &Step, step: &Step) -> Option<StepTiming> {
         let hits_a_service = step.rule().is_fault && step.device().is_none();
         let follows_an_act = matches!(last, Step::Act { .. });
         let share = if hits_a_service && follows_an_act { 0.9 } else { self.aimed_share };
@@ -202,11 +202,14 @@ impl Drawing {
         };
         if !(may_wait && self.random.chance(crossing_odds)) {
             let ms = self.random.on_log_scale(1, 200) * self.random.pick(&[0, 1]);
-            return Some(After { crossings: None, ms: Some(ms as u32) });
+            return Some(StepTiming { crossings: None, ms: Some(ms as u32) });
         }
         // An act is a request and a reply, and a reconnection takes more. A service then needs a moment to work.
         let crossings = self.random.pick(if follows_an_act { &[1, 1, 1, 1, 2, 3] } else { &[1, 2, 2, 3, 4, 6] });
-        Some(After { crossings: Some(crossings), ms: hits_a_service.then(|| self.random.on_log_scale(1, 64) as u32) })
+        Some(StepTiming {
+            crossings: Some(crossings),
+            ms: hits_a_service.then(|| self.random.on_log_scale(1, 64) as u32),
+        })
     }
 }
 

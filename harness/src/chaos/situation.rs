@@ -3,9 +3,9 @@
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
-use super::rule::Fault::{self, *};
-use super::rule::{AWAY, Aim, Draw, UNABLE, UNSEEN};
 use super::step::{RULES, Step};
+use super::step_rule::Fault::{self, *};
+use super::step_rule::{AWAY, Aim, Draw, UNABLE, UNSEEN};
 use super::targets::{Targets, split_tab};
 
 /// The order in which the calm undoes faults: the services and the network first, so that pages can load.

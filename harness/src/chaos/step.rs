@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::rule::Aim::{Device, DeviceAndService, FurtherTab, Link, Nobody, Replica, Service, Tab};
-use super::rule::Fault::*;
-use super::rule::{AWAY, Draw, Rule, UNSEEN};
+use super::step_rule::Aim::{Device, DeviceAndService, FurtherTab, Link, Nobody, Replica, Service, Tab};
+use super::step_rule::Fault::*;
+use super::step_rule::{AWAY, Draw, Rule, UNSEEN};
 use crate::config::Action;
 use crate::net::Direction;
 

@@ -9,7 +9,7 @@ use super::history::History;
 use super::judge::StateText;
 use super::step::Step;
 use super::targets::{Cast, Targets};
-use super::usage::Reading;
+use super::traffic_checks::Reading;
 
 /// Something that chaos can be done to.
 #[allow(async_fn_in_trait, reason = "a cell runs on one thread, so no future has to be Send")]

@@ -1,6 +1,6 @@
 //! Whom steps can be aimed at. Pure.
 
-use super::rule::Aim;
+use super::step_rule::Aim;
 use crate::config::Config;
 
 /// Whom steps can be aimed at.

@@ -8,8 +8,8 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::rule::Aim;
 use super::step::Step;
+use super::step_rule::Aim;
 use super::targets::{split_tab, tab_name};
 
 /// A step, and when it happens.
@@ -18,13 +18,13 @@ pub struct TimedStep {
     /// A further tab is named such as `A tab 2` here, and has a field of its own in a file.
     pub step: Step,
     /// Without this, 200 ms pass before it.
-    pub after: Option<After>,
+    pub after: Option<StepTiming>,
 }
 
 /// What passes between a step and the one before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct After {
+pub struct StepTiming {
     /// First, so many bursts cross the link of the step's device, or of any device if it has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crossings: Option<u32>,
@@ -47,7 +47,7 @@ impl Borrow<Step> for TimedStep {
 
 impl fmt::Display for TimedStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(After { crossings, ms }) = self.after else { return self.step.fmt(f) };
+        let Some(StepTiming { crossings, ms }) = self.after else { return self.step.fmt(f) };
         let link = self.step.device().map_or("a device", |device| split_tab(device).0);
         let when = match (ms.unwrap_or(0), crossings.unwrap_or(0)) {
             (0, 0) => "in the same instant".into(),
@@ -68,7 +68,7 @@ impl Serialize for TimedStep {
             #[serde(skip_serializing_if = "Option::is_none")]
             tab: Option<u8>,
             #[serde(skip_serializing_if = "Option::is_none")]
-            after: Option<After>,
+            after: Option<StepTiming>,
         }
         let mut written = Written { step: self.step.clone(), tab: None, after: self.after };
         let names_a_tab = matches!(self.step.rule().aim, Aim::Tab | Aim::FurtherTab);

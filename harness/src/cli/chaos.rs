@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::runner::{RunOptions, Runner, Sharing};
-use super::usage::{Usage, shell_words};
+use super::usage_error::{Usage, shell_words};
 use crate::chaos::batch::{Batch, SHRINK_RUNS};
 use crate::chaos::{Leave, Plan, Replay, STEP_LIMIT, Scenario};
 use crate::config::{Config, parse_duration};

@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 #[cfg(any(feature = "webrtc", feature = "moq"))]
 use super::matrix;
-use super::usage::Usage;
+use super::usage_error::Usage;
 use super::{chaos, doctor, init, runner, test_run};
 use crate::lab;
 use crate::sandbox::{self, audit};

@@ -7,7 +7,7 @@ use std::path::Path;
 use anstream::println;
 use anyhow::{Context, Result};
 
-use super::usage::Usage;
+use super::usage_error::Usage;
 
 const FILES: [(&str, &str); 5] = [
     ("crosswire.toml", include_str!("starter/crosswire.toml")),

@@ -10,7 +10,7 @@ mod init;
 mod matrix;
 mod runner;
 mod test_run;
-mod usage;
+mod usage_error;
 
 pub use self::command::main;
 pub(crate) use self::command::run;

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::usage::Usage;
+use super::usage_error::Usage;
 use crate::journal::{CellResult, Verdict, one_line};
 use crate::lab::Launch;
 use crate::report::{self, Results, Shard};

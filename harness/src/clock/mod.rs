@@ -6,10 +6,10 @@
 
 mod handle;
 mod messages;
-#[cfg(target_os = "linux")]
-mod page;
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod shared;
+#[cfg(target_os = "linux")]
+mod shared_memory;
 #[cfg(target_os = "linux")]
 mod ticks;
 #[cfg(target_os = "linux")]

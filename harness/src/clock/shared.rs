@@ -18,7 +18,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::{Notify, oneshot};
 
 use super::messages::{Notice, OFF_CLOCK_VARIABLE, ON_CLOCK_VARIABLE, Timers};
-use super::page::{self, SharedPage};
+use super::shared_memory::{self, SharedPage};
 use super::ticks::tick_at;
 use super::tracer;
 use crate::sandbox::{Sandbox, namespaces, own_command};
@@ -51,10 +51,10 @@ impl SharedClock {
         if let Err(error) = namespaces::add_file(cpu, "tsc_freq_khz", "3000000\n", &sandbox.folder("cpu")?) {
             sandbox.journal().note("clock", format!("can't publish the CPU's frequency: {error:#}"));
         }
-        std::fs::write(page::FILE, tracer::reading_code())?;
-        let file = File::options().read(true).write(true).open(page::FILE)?;
-        file.set_len(page::FILE_SIZE as u64)?;
-        let page = page::map(&file)?;
+        std::fs::write(shared_memory::FILE, tracer::reading_code())?;
+        let file = File::options().read(true).write(true).open(shared_memory::FILE)?;
+        file.set_len(shared_memory::FILE_SIZE as u64)?;
+        let page = shared_memory::map(&file)?;
         page.epoch.store(date.duration_since(SystemTime::UNIX_EPOCH)?.as_nanos() as u64, SeqCst);
 
         let ((notices, their_notices), (answers, their_answers)) = (UnixStream::pair()?, std::io::pipe()?);

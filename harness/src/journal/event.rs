@@ -62,7 +62,7 @@ pub(crate) enum Event {
     Problem {
         text: String,
     },
-    /// The steps are over, and every fault is about to be undone.
+    /// Every fault is about to be undone.
     Calm,
     StatesAgree,
     StatesDiffer {

@@ -6,11 +6,11 @@ mod briefing;
 #[cfg(any(feature = "webrtc", feature = "moq"))]
 mod cases;
 mod cell;
-mod group;
 mod handle;
 mod known;
 mod launch;
 mod machine_ports;
+mod member_processes;
 mod perform;
 mod spawn;
 
@@ -19,10 +19,10 @@ pub(crate) use self::briefing::Briefing;
 pub(crate) use self::cases::define_cases;
 #[doc(hidden)]
 pub use self::cell::cell;
-pub(crate) use self::group::{ProcessGroup, emit, recent};
 pub use self::handle::Lab;
 pub(crate) use self::handle::block_on;
 pub(crate) use self::launch::{Launch, is_portable_chosen};
+pub(crate) use self::member_processes::{ProcessGroup, emit, recent};
 pub use self::spawn::Spawn;
 pub use crate::clock::Clock;
 pub use crate::net::{Direction, Link};

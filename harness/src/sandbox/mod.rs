@@ -9,11 +9,11 @@ mod handle;
 pub(crate) mod init;
 pub(crate) mod keeper;
 pub(crate) mod namespaces;
+#[cfg(target_os = "linux")]
+mod overlay_rename;
 mod own_command;
 mod process;
 pub(crate) mod process_tree;
-#[cfg(target_os = "linux")]
-mod rename;
 #[cfg(target_os = "linux")]
 mod root;
 mod scratch;

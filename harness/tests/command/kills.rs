@@ -39,7 +39,13 @@ fn nothing_outlives(
     #[values("", "portable")] mode: &str,
 ) {
     let place = Place::new();
-    let mut command = place.command("matrix --engines chromium --case hello");
+    // The engine never hears a command, so the cell lasts until the kill.
+    let own = crosswire::lab::own_command().unwrap();
+    let own = Vec::from_iter([own.get_program()].into_iter().chain(own.get_args()));
+    place.write("deaf.sh", r#"exec "$@" engine chromium < <(sleep 1000)"#);
+    let words = format!("{own:?}").replacen('[', r#"["bash", "deaf.sh", "#, 1);
+    place.write("crosswire.toml", format!("version = 1\n[[engine]]\nname = 'deaf'\ncommand = {words}"));
+    let mut command = place.command("matrix --engines deaf --case hello");
     let mut run = command.env("CROSSWIRE_LAB", mode).stdout(Stdio::null()).spawn().unwrap();
     let find = |mark: &str| processes(&place).into_iter().find(|(_, command)| command.contains(mark)).map(|(id, _)| id);
     let browser = std::cell::Cell::new(None);

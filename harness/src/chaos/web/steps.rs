@@ -12,7 +12,7 @@ use crate::chaos::judge::StateText;
 use crate::chaos::step::{Sockets, Step};
 use crate::chaos::subject::Subject;
 use crate::chaos::targets::{Cast, Targets};
-use crate::chaos::usage::Reading;
+use crate::chaos::traffic_checks::Reading;
 
 impl Subject for App {
     fn cast(&self) -> Cast {

@@ -11,7 +11,7 @@ use super::selection::{MatrixArguments, Selection, Suite};
 #[cfg(feature = "webrtc")]
 use super::{channels, session};
 use crate::cli::runner::Runner;
-use crate::cli::usage::Usage;
+use crate::cli::usage_error::Usage;
 use crate::config::{Config, KnownFailure};
 use crate::journal::Verdict;
 use crate::lab::Briefing;

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::cli::runner::{RunOptions, Sharing};
-use crate::cli::usage::{Usage, shell_words};
+use crate::cli::usage_error::{Usage, shell_words};
 use crate::config::{Config, Member};
 use crate::journal::GridPlace;
 use crate::lab::Launch;

@@ -17,7 +17,7 @@ use super::idle::IdleWatch;
 use super::stops::{CallInProgress, Stops};
 use super::tracee::{Tracee, wait};
 use crate::clock::messages::{Notice, OFF_CLOCK_VARIABLE, Timers};
-use crate::clock::page::{self, SharedPage};
+use crate::clock::shared_memory::{self, SharedPage};
 use crate::clock::ticks::{TICK, coarse_tick, tick_at};
 
 /// The real time for which lab time may stand still, whatever the cause.
@@ -51,7 +51,7 @@ pub fn awaited_signals() -> SigSet {
 
 /// `crosswire tracer`. Notices go to stdin, which is a socket, and answers to new processes go to stdout.
 pub fn run() -> Result<i32> {
-    let page = page::map(&File::options().read(true).write(true).open(page::FILE)?)?;
+    let page = shared_memory::map(&File::options().read(true).write(true).open(shared_memory::FILE)?)?;
     let to_cell = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     to_cell.set_nonblocking(true)?;
     nix::sys::prctl::set_timerslack(1000)?;

@@ -16,7 +16,7 @@ use super::tracee::{CALL_STOP, Tracee};
 use super::vdso::Vdso;
 use super::waits::TimedWait;
 use crate::clock::messages::{Notice, Timers};
-use crate::clock::page::{SECOND, SharedPage};
+use crate::clock::shared_memory::{SECOND, SharedPage};
 use crate::clock::ticks::{TICK, tick_at};
 
 /// What is known of a thread that has made one of the calls in the table.

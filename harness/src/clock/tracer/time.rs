@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::clock::page::{SECOND, SharedPage, UPTIME};
+use crate::clock::shared_memory::{SECOND, SharedPage, UPTIME};
 
 /// A bit for each id of a clock that shows the date, and for each that follows the lab at all.
 /// The others count CPU time.

@@ -12,7 +12,7 @@ use object::{Object, ObjectSymbol};
 
 use super::machine::{CALL_INSTRUCTION, Registers, TIME_FUNCTIONS, jump};
 use super::tracee::{CALL_STOP, Tracee, wait};
-use crate::clock::page::{FILE, FILE_SIZE};
+use crate::clock::shared_memory::{FILE, FILE_SIZE};
 
 /// How far apart the functions of the reading code lie.
 const FUNCTION_SIZE: u64 = 128;

@@ -8,7 +8,7 @@ use super::calls::Timeout;
 use super::machine::Registers;
 use super::time::Unit;
 use super::tracee::Tracee;
-use crate::clock::page::SharedPage;
+use crate::clock::shared_memory::SharedPage;
 
 /// The results with which the kernel has a call made again after a signal: if the handler allows it, always, unless
 /// a handler ran, or from where it left off.

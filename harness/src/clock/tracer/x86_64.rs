@@ -3,7 +3,7 @@
 use nix::libc::{self, user_regs_struct};
 
 use super::time::{DATE_CLOCKS, LAB_CLOCKS, SPIN_CALL, SPIN_READS};
-use crate::clock::page::{PART, UPTIME};
+use crate::clock::shared_memory::{PART, UPTIME};
 
 /// The functions of the vDSO, in the order of their replacements below.
 pub const TIME_FUNCTIONS: [&str; 3] = ["__vdso_clock_gettime", "__vdso_gettimeofday", "__vdso_time"];

@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use super::link::Link;
-use super::passage::Passage;
+use super::open_connection::OpenConnection;
 use super::pump::WINDOW;
 use super::route::{Direction, Route, resolve};
 use super::socks::{self, Reply};
@@ -64,7 +64,7 @@ async fn try_carry(link: &Link, mut device: TcpStream, route: Option<Arc<Route>>
         None => socks::read_request(&mut device).await?,
     };
     let route = route.or_else(|| resolve(&link.0.routes, &host, port).cloned());
-    let (connection, mut service) = match Passage::open(link, route).await {
+    let (connection, mut service) = match OpenConnection::open(link, route).await {
         Ok(opened) => opened,
         Err((reply, reason)) => {
             link.0
@@ -116,11 +116,11 @@ async fn try_carry(link: &Link, mut device: TcpStream, route: Option<Arc<Route>>
     }
 }
 
-async fn relay(passage: &Passage, device: impl AsyncRead + AsyncWrite, service: impl AsyncRead + AsyncWrite) {
+async fn relay(connection: &OpenConnection, device: impl AsyncRead + AsyncWrite, service: impl AsyncRead + AsyncWrite) {
     let (from_device, to_device) = tokio::io::split(device);
     let (from_service, to_service) = tokio::io::split(service);
     tokio::join!(
-        passage.pump(Direction::Up, from_device, to_service),
-        passage.pump(Direction::Down, from_service, to_device)
+        connection.pump(Direction::Up, from_device, to_service),
+        connection.pump(Direction::Down, from_service, to_device)
     );
 }

@@ -8,7 +8,7 @@ mod http;
 mod http2;
 mod link;
 mod meter;
-mod passage;
+mod open_connection;
 mod pump;
 mod route;
 mod socks;

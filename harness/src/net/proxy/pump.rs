@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::http::{RequestKey, Seen};
-use super::passage::Passage;
+use super::open_connection::OpenConnection;
 use super::route::Direction;
 
 /// The most that may be on its way in one direction. The sender then has to wait, as for a full TCP window.
@@ -21,7 +21,7 @@ struct Burst {
     ends_it: bool,
 }
 
-impl Passage {
+impl OpenConnection {
     pub async fn pump(&self, direction: Direction, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
         let (mut queue, mut bytes) = (VecDeque::<Burst>::new(), Vec::with_capacity(64 << 10));
         loop {

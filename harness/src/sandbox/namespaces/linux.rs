@@ -17,7 +17,7 @@ use nix::unistd::{ForkResult, fork, getegid, geteuid};
 
 use super::layout::{Layout, REFUSED};
 use crate::sandbox::own_command::own_command;
-use crate::sandbox::{keeper, rename, root};
+use crate::sandbox::{keeper, overlay_rename, root};
 
 /// The exit code with which process 1 says that the owner is gone.
 const ORPHANED: i32 = 98;
@@ -55,7 +55,7 @@ pub fn run(layout: &Layout, mut body: Command) -> Result<Option<i32>> {
                     let home = std::env::var("HOME").unwrap_or("/".into());
                     let entry = format!("root:x:{STAND_IN_FOR_ROOT}:{STAND_IN_FOR_ROOT}::{home}:/bin/sh\n");
                     let _ = is_root.then(|| prepend_to_file(Path::new("/etc/passwd"), &entry, &layout.scratch));
-                    rename::help_descendants();
+                    overlay_rename::help_descendants();
                     keeper::supervise(body)?.unwrap_or(ORPHANED)
                 }
                 Err(error) => refused(error),

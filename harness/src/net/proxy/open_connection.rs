@@ -13,7 +13,7 @@ use super::route::{Direction, Route};
 use super::socks::Reply;
 use crate::clock::Pacing;
 
-pub(super) struct Passage {
+pub(super) struct OpenConnection {
     pub link: Link,
     pub number: u64,
     pub route: Arc<Route>,
@@ -35,7 +35,7 @@ pub(super) struct Exchange {
     pacing: Option<Pacing>,
 }
 
-impl Passage {
+impl OpenConnection {
     pub async fn open(link: &Link, route: Option<Arc<Route>>) -> Result<(Self, TcpStream), (Reply, &'static str)> {
         let route = route.ok_or((Reply::NotAllowed, "no service has this name and port"))?;
         link.take_turn(&route, Direction::Up, link.end_of_handshake(&route), RequestKey::default(), 0).await;
@@ -107,7 +107,7 @@ impl Passage {
     }
 }
 
-impl Drop for Passage {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         let ending = if self.damage.borrow().reset[1] { "reset" } else { "closed" };
         let exchange = self.exchange();

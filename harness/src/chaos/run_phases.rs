@@ -15,7 +15,7 @@ use super::run::Run;
 use super::schedule::{self, SHORT_WAIT_MS};
 use super::step::Step;
 use super::subject::Subject;
-use super::usage::{CONTROL_STORM_RATE, storm_rate};
+use super::traffic_checks::{CONTROL_STORM_RATE, storm_rate};
 use crate::config::{Action, Chaos};
 use crate::journal::Verdict;
 use crate::lab::Lab;
