@@ -57,3 +57,10 @@ async fn run(lab: &Lab, config: &Config, plan: Plan) -> Result<()> {
     lab.require_namespaces("the shared clock")?;
     chaos::run(lab, config, &plan).await
 }
+
+#[test]
+#[should_panic(expected = "called twice in one test")]
+fn a_second_cell_in_one_test_is_refused() {
+    crosswire::cell(async |_| Ok(()));
+    crosswire::cell(async |_| panic!("the first body would run in place of this one"));
+}

@@ -101,3 +101,14 @@ fn an_adapter_that_stops_reading_is_ended() {
         Verdict::Fail.expect(channels::run(lab, "bulk", Network::Lan, &deaf, &deaf).await, "did not read its stdin")
     });
 }
+
+#[test]
+fn sending_past_the_limit_that_the_peer_gave_fails() {
+    let engine = |name, script| Engine::program(name, crate::wrapped(script, ["engine", "webrtc-rs"]));
+    let modest = engine("modest", r#""$@" | sed -u -E 's/(max-message-size:)[0-9]+/\120000/'"#);
+    let heedless = engine("heedless", r#"sed -u -E 's/(max-message-size:)20000/\1262144/' | "$@""#);
+    cell(async |lab| {
+        let outcome = channels::run(lab, "sizes", Network::Lan, &modest, &heedless).await;
+        Verdict::Fail.expect(outcome, "past its peer's limit of 20000")
+    });
+}

@@ -19,7 +19,7 @@ use crate::tools::Tool;
 /// How long the browser may take over anything that involves no page script.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-const FLAGS: [&str; 13] = [
+const FLAGS: [&str; 14] = [
     "--headless",
     "--remote-debugging-pipe",
     "--no-first-run",
@@ -34,6 +34,8 @@ const FLAGS: [&str; 13] = [
     // Without a GPU, a process of its own only adds to the start-up time.
     "--disable-gpu",
     "--in-process-gpu",
+    // Only that process would be forked from it.
+    "--no-unsandboxed-zygote",
 ];
 
 /// How to launch a browser.

@@ -160,13 +160,24 @@ impl BuiltNetwork {
     }
 }
 
+/// With no certificate and no password for it, coturn starts neither DTLS nor its command line.
+const COTURN_FLAGS: [&str; 6] =
+    ["-n", "--no-tls", "--lt-cred-mech", "--user=user:secret", "--realm=lab", "--relay-threads=1"];
+
 fn coturn(lab: &Lab) -> Result<Process> {
     let (mut command, folder) = (lab.tool(Tool::Coturn)?.command(), lab.folder("coturn")?);
-    // With no certificate and no password for it, it starts neither DTLS nor its command line.
-    command.args(["-n", "--no-tls", "--lt-cred-mech", "--user=user:secret", "--realm=lab", "--relay-threads=1"]);
+    command.args(COTURN_FLAGS);
     command
         .args(["--log-file=stdout", "--pidfile=pid", "--userdb=users", "--listening-ip=127.0.0.1"])
         .current_dir(folder);
     command.args(["--listening-ip", "--relay-ip"].map(|flag| format!("{flag}={}", lab.network().address())));
     lab.process("coturn", command).tool(Tool::Coturn).quiet().start()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn coturn_gets_no_flag_that_its_makers_have_removed() {
+        assert!(["--no-dtls", "--no-cli"].iter().all(|removed| !super::COTURN_FLAGS.contains(removed)));
+    }
 }

@@ -170,7 +170,7 @@ impl<S: Subject> Run<'_, S> {
     pub(super) async fn judge_states(&mut self) -> Result<()> {
         self.require_agreement("diverged", "after the calm")?;
         let Some(complaint) = self.complaint_of_check().await? else { return Ok(()) };
-        Err(self.complaint("check", &complaint.clone(), complaint))
+        Err(self.complaint("check", &complaint, complaint.clone()))
     }
 
     /// Devices can agree only because nothing has happened since their connections died.

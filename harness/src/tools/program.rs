@@ -23,15 +23,17 @@ impl Program {
     /// A command that runs the program with the libraries that it needs.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        if !self.libraries.is_empty() {
-            prepend_paths(&mut command, "LD_LIBRARY_PATH", &self.libraries);
-        }
+        self.lend_libraries_to(&mut command);
         command
     }
 
     /// Lets `command` find this program, and those beside it, by name.
     pub(crate) fn put_within_reach_of(&self, command: &mut Command) {
         prepend_paths(command, "PATH", &[self.path.with_file_name("")]);
+        self.lend_libraries_to(command);
+    }
+
+    fn lend_libraries_to(&self, command: &mut Command) {
         if !self.libraries.is_empty() {
             prepend_paths(command, "LD_LIBRARY_PATH", &self.libraries);
         }

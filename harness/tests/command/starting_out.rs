@@ -61,3 +61,11 @@ fn members_from_the_config_take_part_and_may_have_known_failures() {
     place.run("matrix --suite audio --engines mine --case mute").expect(0, &["pass audio-mute-mine-to-mine"]);
     place.run("matrix --engines stubborn,str0m --case hello").expect(1, &["1 pass, 2 known-failure, 1 fail"]);
 }
+
+#[test]
+fn the_doctor_notices_a_machine_without_fonts() {
+    let place = Place::new();
+    place.write("fonts.conf", "<fontconfig></fontconfig>");
+    run(place.command("doctor").env("FONTCONFIG_FILE", place.path().join("work/fonts.conf")))
+        .expect(1, &["FAILED  browser", "install a font"]);
+}

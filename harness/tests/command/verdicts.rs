@@ -145,3 +145,14 @@ fn a_junit_failure_has_a_body() {
     let body = xml.split_once("<failure").and_then(|(_, rest)| rest.split_once("</failure>")).unwrap().0;
     assert!(body.split_once('>').unwrap().1.contains("A has 1 and B has 2"), "{xml}");
 }
+
+#[rstest]
+fn the_hot_reload_socket_of_next_is_spared(#[values("_next/hmr", "_next/webpack-hmr")] path: &str) {
+    let place = Place::with_app();
+    let server = "http.createServer((_, response) => response.setHeader('Access-Control-Allow-Origin', '*').write('.'))";
+    place.add_node_service("dev", &format!("{server}.listen(9000)"), "port = 9000");
+    let read = "then((response) => response.text()).catch(() => (window.lost = true))";
+    place.write("index.html", format!("<script>fetch('http://localhost:9000/{path}').{read}</script>"));
+    place.write("hooks.js", format!("{HOOKS}export const check = () => (window.lost ? 'it was cut' : undefined);"));
+    place.replay("act A 1, cut A").expect(0, &["1 pass"]);
+}
