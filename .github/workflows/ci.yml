@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: docker://rhysd/actionlint:latest
         with:
-          args: .github/workflows/ci.yml docs/workflow.yml
+          args: .github/workflows/ci.yml .github/workflows/release.yml docs/workflow.yml
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
         with:
@@ -47,7 +47,7 @@ jobs:
           key: tools-${{ hashFiles('harness/src/tools/pins.toml') }}
       - run: cargo xtask archive
       - name: Fill the cache for the shards
-        run: for tool in chromium signal-fish moq-library firefox coturn nft go postgres redis; do crosswire-archive/crosswire tool "$tool"; done
+        run: for tool in chromium signal-fish moq-library tsx firefox coturn nft go postgres redis; do crosswire-archive/crosswire tool "$tool"; done
       - if: ${{ always() && steps.tools.outputs.cache-hit != 'true' }}
         uses: actions/cache/save@v4
         with:

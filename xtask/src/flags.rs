@@ -30,6 +30,8 @@ xflags::xflags! {
             /// Where the archive goes [default: crosswire-archive].
             optional --out folder: PathBuf
         }
+        /// Write the release archive and the npm packages to target/dist. Nothing is published.
+        cmd dist {}
         /// Fill the cache if need be, and print the browser's path.
         cmd chromium {}
         /// Find and remove the processes and folders that finished runs have left.

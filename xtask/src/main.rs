@@ -1,6 +1,7 @@
 //! The workspace's chores: provisioning, axis selection, nextest, the leak audit and benchmarks.
 
 mod bench;
+mod dist;
 mod flags;
 #[path = "../../harness/src/sandbox/keeper.rs"]
 mod keeper;
@@ -27,6 +28,7 @@ fn run(command: XtaskCmd) -> Result<i32> {
         XtaskCmd::Interop(interop) => interop.run(),
         XtaskCmd::Test(test) => test.run(),
         XtaskCmd::Archive(archive) => archive.run(),
+        XtaskCmd::Dist(dist) => dist.run(),
         XtaskCmd::Chromium(_) => shell::run(Build::debug(&PACKAGES)?.crosswire().args(["tool", "chromium"])),
         XtaskCmd::Audit(_) => shell::run(Build::debug(&PACKAGES)?.crosswire().arg("audit")),
         XtaskCmd::Bench(bench) => bench.run(),

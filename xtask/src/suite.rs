@@ -79,6 +79,10 @@ fn run_tests(build: &Build, arguments: &[String], partition: Option<&str>, out: 
         .arg(std::path::absolute(out)?)
         .args(partition.iter().filter(|flag| flag.contains("slice:")));
     command.arg("--").arg(nextest.get_program()).args(nextest.get_args()).args(arguments).args(&partition);
+    let typed = Vec::from_iter(
+        std::env::args().skip(1).map(|word| if word.contains([' ', '(']) { format!("'{word}'") } else { word }),
+    );
+    command.env("CROSSWIRE_COMMAND", format!("cargo xtask {}", typed.join(" ")));
     command.env("NEXTEST_TEST_THREADS", std::env::var("NEXTEST_TEST_THREADS").unwrap_or(threads));
     shell::run(
         command.env("CROSSWIRE_PROGRESS", &progress.0).env("NEXTEST_RETRIES", "0").current_dir(shell::workspace()),

@@ -5,6 +5,7 @@ mod board;
 mod cards;
 mod clock;
 mod conditions;
+mod editor;
 mod full;
 mod languages;
 mod libraries;

@@ -1,10 +1,11 @@
 //! The DevTools protocol over Chromium's debugging pipe: JSON messages, each ended by a zero byte.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
+use command_fds::{CommandFdExt, FdMapping};
 use futures_util::FutureExt;
 use headless_chrome::protocol::cdp::types::Method;
 use serde::de::DeserializeOwned;
@@ -43,6 +44,8 @@ struct State {
     calls: u32,
     pending: HashMap<u32, (Option<String>, oneshot::Sender<Result<Value>>)>,
     handlers: HashMap<Option<String>, Handler>,
+    /// The sessions that are another client's, each with where its messages go.
+    lent: HashMap<String, mpsc::UnboundedSender<Vec<u8>>>,
     closed: bool,
 }
 
@@ -68,9 +71,15 @@ struct Outgoing<'a, Call> {
 }
 
 impl DevTools {
-    pub(super) fn connect(to_browser: OwnedFd, from_browser: OwnedFd) -> Result<Self> {
+    /// Talks to the process that `command` will start, which reads its descriptor 3 and writes its descriptor 4.
+    pub fn over_pipes_to(command: &mut Command) -> Result<Self> {
+        let ((it_reads, we_write), (we_read, it_writes)) = (std::io::pipe()?, std::io::pipe()?);
+        command.fd_mappings(vec![
+            FdMapping { parent_fd: it_reads.into(), child_fd: 3 },
+            FdMapping { parent_fd: it_writes.into(), child_fd: 4 },
+        ])?;
         let (mut writer, reader) =
-            (pipe::Sender::from_owned_fd(to_browser)?, pipe::Receiver::from_owned_fd(from_browser)?);
+            (pipe::Sender::from_owned_fd(we_write.into())?, pipe::Receiver::from_owned_fd(we_read.into())?);
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
         tokio::spawn(async move {
             while let Some(message) = queue.recv().await {
@@ -90,12 +99,35 @@ impl DevTools {
             // Chromium escapes half a surrogate pair, which is not valid in a Rust string.
             let parsed = serde_json::from_slice(&message)
                 .or_else(|_| serde_json::from_str(&String::from_utf8_lossy(&message).replace("\\ud", "\\u0")));
-            if let Ok(incoming) = parsed {
-                self.dispatch(incoming);
+            let Ok::<Incoming, _>(incoming) = parsed else { continue };
+            let client = incoming.session_id.as_ref().and_then(|id| self.state().lent.get(id).cloned());
+            match client {
+                Some(client) => self.pass_on(&incoming, message, client),
+                None => self.dispatch(incoming),
             }
         }
         let mut state = self.state();
         *state = State { closed: true, ..State::default() };
+    }
+
+    /// The sessions that a lent one attaches to are that client's too.
+    fn pass_on(&self, incoming: &Incoming, message: Vec<u8>, client: mpsc::UnboundedSender<Vec<u8>>) {
+        let _ = client.send(message);
+        match (incoming.method.as_str(), incoming.params["sessionId"].as_str()) {
+            ("Target.attachedToTarget", Some(child)) => self.lend(child, client),
+            ("Target.detachedFromTarget", Some(child)) => _ = self.state().lent.remove(child),
+            _ => {}
+        }
+    }
+
+    /// From now on the messages of the session `id` go to `client`, as they are.
+    pub(super) fn lend(&self, id: &str, client: mpsc::UnboundedSender<Vec<u8>>) {
+        self.state().lent.insert(id.into(), client);
+    }
+
+    pub(super) fn send_as_it_is(&self, mut message: Vec<u8>) {
+        message.push(0);
+        let _ = self.shared.outgoing.send(message);
     }
 
     fn dispatch(&self, Incoming { id, session_id, method, params, error }: Incoming) {
@@ -170,10 +202,8 @@ impl DevTools {
         if !state.closed {
             state.pending.insert(id, (self.id.clone(), sender));
         }
-        let mut message = serde_json::to_vec(&Outgoing { call: call(id), session_id: self.id.as_deref() })
-            .expect("calls are plain data");
-        message.push(0);
-        let _ = self.shared.outgoing.send(message);
+        let message = serde_json::to_vec(&Outgoing { call: call(id), session_id: self.id.as_deref() });
+        self.send_as_it_is(message.expect("calls are plain data"));
         Box::pin(async { reply.await.map_err(|_| anyhow!("the page or the browser is gone"))? })
     }
 

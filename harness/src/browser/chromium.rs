@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use command_fds::{CommandFdExt, FdMapping};
+use anyhow::{Context, Result};
 use headless_chrome::protocol::cdp::{Browser as BrowserDomain, Target};
 use serde_json::json;
 
@@ -53,6 +52,7 @@ pub(crate) struct BrowserOptions {
     /// Names that resolve to the host's loopback. No other name resolves at all.
     pub local_names: Vec<String>,
     pub flags: Vec<String>,
+    pub variables: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Browser {
@@ -72,15 +72,10 @@ impl Browser {
             .env("XDG_DATA_HOME", &profile)
             .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
 
-        let ((browser_reads, we_write), (we_read, browser_writes)) = (std::io::pipe()?, std::io::pipe()?);
-        command.fd_mappings(vec![
-            FdMapping { parent_fd: browser_reads.into(), child_fd: 3 },
-            FdMapping { parent_fd: browser_writes.into(), child_fd: 4 },
-        ])?;
+        let session = DevTools::over_pipes_to(command.envs(launch.variables))?;
         let spawn = lab.process(&format!("{name}-chromium"), command).on(&launch.host).quiet().tool(Tool::Chromium);
         let spawn = spawn.timers(if launch.is_a_device { Timers::ExactInPages } else { Timers::Coarse });
-        let browser =
-            Self { process: spawn.start()?, session: DevTools::connect(we_write.into(), we_read.into())?, profile };
+        let browser = Self { process: spawn.start()?, session, profile };
 
         let answer = async {
             match browser.session.call::<BrowserDomain::GetVersion>(json!(null)).await {
@@ -113,6 +108,13 @@ impl Browser {
             .call::<BrowserDomain::GrantPermissions>(json!({ "permissions": ["audioCapture", "videoCapture"] }))
             .await
             .map(drop)
+    }
+
+    /// The port on its host that `--remote-debugging-port=0` has opened, and the path of its own WebSocket there.
+    pub fn debugging_address(&self) -> Result<(u16, String)> {
+        let text = std::fs::read_to_string(self.profile.join("DevToolsActivePort"))?;
+        let (port, path) = text.trim().split_once('\n').context("the browser has no debugging port")?;
+        Ok((port.parse()?, path.into()))
     }
 
     /// Stops all its processes where they are, or lets them go on. Returns how many there are.

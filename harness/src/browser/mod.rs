@@ -7,6 +7,7 @@ mod cdp;
 mod chromium;
 mod page;
 mod script;
+mod second_client;
 mod site;
 
 pub(crate) use self::cdp::{BrowserEvent, DevTools};

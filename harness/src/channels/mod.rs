@@ -16,4 +16,4 @@ pub(crate) use self::cases::is_clocked;
 pub use self::engines::Engine;
 pub use self::networks::Network;
 pub use self::setup::run;
-pub(crate) use self::setup::{SharedSetup, cell_name};
+pub(crate) use self::setup::{SharedSetup, cell_name, grid_place};

@@ -9,12 +9,18 @@ use super::engines::{Engine, EnginePool};
 use super::networks::{BuiltNetwork, Network};
 use super::pair::{BOTH, Pair, ROLES};
 use crate::config::KnownFailure;
-use crate::journal::Verdict;
+use crate::journal::{GridPlace, Verdict};
 use crate::lab::Lab;
 
 /// Runs one of the [`CASES`](crate::channels::CASES).
 pub async fn run(lab: &Lab, case: &str, network: Network, offerer: &Engine, answerer: &Engine) -> Result<()> {
+    lab.record(|result| result.grid = Some(grid_place(network, [offerer, answerer])));
     SharedSetup::new(lab, network, is_clocked(case)).await?.run(case, [offerer, answerer], &[]).await
+}
+
+pub(crate) fn grid_place(network: Network, [offerer, answerer]: [&Engine; 2]) -> GridPlace {
+    let title = format!("{network}: offerers down, answerers across");
+    GridPlace { title, row: offerer.name.clone(), column: answerer.name.clone() }
 }
 
 pub(crate) fn cell_name(network: Network, case: &str, [offerer, answerer]: [&Engine; 2]) -> String {

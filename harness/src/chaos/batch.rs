@@ -1,34 +1,25 @@
-//! Runs plans in labs of their own, and shrinks those that fail.
+//! Runs plans in labs of their own.
 
-use std::cell::Cell;
 use std::path::PathBuf;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
-
 use serde::{Deserialize, Serialize};
 
 use super::control::Control;
 use super::plan::Plan;
 use super::replay::Replay;
-use super::run::REPLAY_FILE;
 use super::targets::Targets;
-use super::{shrink, web};
+use super::web::{self, Inspection, RunSetting};
 use crate::config::Config;
-use crate::journal::{CellResult, Folder, Verdict, file_name};
-use crate::lab::{Briefing, Launch, is_portable_chosen};
+use crate::journal::Verdict;
+use crate::lab::{Briefing, Launch, PortBorrower, is_portable_chosen};
 use crate::sandbox::Scratch;
 use crate::stack::Stack;
 
-/// The budget for shrinking one failure.
-pub(crate) const SHRINK_RUNS: u32 = 300;
-pub(crate) const SHRINK_TIME: Duration = Duration::from_secs(300);
-const CONFIRMATIONS: usize = 5;
 const PREPARE_CELL: &str = "prepare";
 /// So that what was prepared lies in the past of each run.
 const PREPARED_BEFORE: Duration = Duration::from_secs(600);
-const SHRUNK_FILE: &str = "shrunk.json";
 
 /// What the runs of one command share.
 pub(crate) struct Batch {
@@ -41,23 +32,19 @@ pub(crate) struct Batch {
     prepares_once: bool,
 }
 
-/// A failure, made short.
-pub(crate) struct Story {
-    pub replay: Replay,
-    pub reason: String,
-    /// How many of how many further runs failed in the same way.
-    pub reproduced: (usize, usize),
-    pub out_of_budget: bool,
-}
-
 /// What one of a batch's labs is to do.
 #[derive(Serialize, Deserialize)]
-enum ChaosJob {
+pub(super) enum ChaosJob {
     /// Run the `prepare` commands, with the clock at this date, and save the files.
     Prepare(SystemTime),
     Run(Plan),
     /// A step of shrinking, which need not make a control run of its own.
     Trial(Plan),
+    /// Like a trial, and every message and picture goes into its events.
+    Record(Plan),
+    Inspect(Plan, Inspection),
+    /// Call each hook once.
+    Checkup,
 }
 
 impl Batch {
@@ -78,7 +65,17 @@ impl Batch {
             .transpose()
     }
 
-    fn launch_job(&self, name: &str, job: ChaosJob) -> Result<Launch> {
+    /// A run that stops before `step`, or at the end, and lends its browsers' debugging ports.
+    pub fn inspection(&self, name: &str, plan: &Plan, step: Option<usize>) -> Result<(Launch, PortBorrower)> {
+        let job = ChaosJob::Inspect(plan.clone(), Inspection { step, folder: self.shared.path().into() });
+        Ok((self.launch_job(name, job)?, PortBorrower::wait_in(self.shared.path())?))
+    }
+
+    pub fn checkup(&self) -> Result<Launch> {
+        self.launch_job("checkup", ChaosJob::Checkup)
+    }
+
+    pub(super) fn launch_job(&self, name: &str, job: ChaosJob) -> Result<Launch> {
         let shared = self.shared.path().to_owned();
         Ok(Launch {
             name: name.into(),
@@ -97,59 +94,6 @@ impl Batch {
     pub fn check(&self, replay: &Replay) -> Result<()> {
         replay.check(&Targets::of(&self.config)?)
     }
-
-    /// Shrinks the run that gave `failed`, and saves the result with its evidence.
-    pub async fn shrink(&self, failed: &mut CellResult, on_run: impl Fn(u32)) -> Result<Story> {
-        let evidence = Folder::reopen(&self.out.join(file_name(&failed.name)));
-        let original = Replay::load(evidence.path().join(REPLAY_FILE))?;
-        let trials = Scratch::new(&failed.name)?;
-        let (runs, began) = (Cell::new(0), Instant::now());
-        let try_steps = async |replay: &Replay, job: fn(Plan) -> ChaosJob| -> Option<CellResult> {
-            runs.update(|runs| runs + 1);
-            on_run(runs.get());
-            let launch = Launch {
-                out: trials.path().join("trials"),
-                ..self.launch_job(&format!("shrinking-{}", runs.get()), job(replay.clone().into())).ok()?
-            };
-            let result = launch.run().await;
-            let _ = Folder::clear(&launch.evidence());
-            (result.verdict == Verdict::Fail && result.failure_kind == failed.failure_kind).then_some(result)
-        };
-        let is_spent = || runs.get() >= SHRINK_RUNS || began.elapsed() >= SHRINK_TIME;
-        let still_fails = async |replay: &Replay| {
-            if is_spent() { None } else { Some(try_steps(replay, ChaosJob::Trial).await.is_some()) }
-        };
-        let replay = shrink::shrink(original, &Targets::of(&self.config)?, self.jobs, still_fails).await;
-        let out_of_budget = is_spent();
-
-        let again: Vec<_> = stream::iter(0..CONFIRMATIONS)
-            .map(|_| try_steps(&replay, ChaosJob::Run))
-            .buffered(self.jobs)
-            .collect()
-            .await;
-        let reason = again.iter().flatten().next().map_or(&failed.reason, |result| &result.reason).clone();
-        let story =
-            Story { reason, reproduced: (again.iter().flatten().count(), CONFIRMATIONS), out_of_budget, replay };
-        evidence.write(SHRUNK_FILE, story.replay.to_json().as_bytes())?;
-        evidence.write("story.txt", story.to_string().as_bytes())?;
-        failed.shrunk_steps = Some(story.replay.steps.len());
-        failed.shrunk_replay = Some(format!("{}/{SHRUNK_FILE}", file_name(&failed.name)));
-        Ok(story)
-    }
-}
-
-impl std::fmt::Display for Story {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for line in self.replay.conditions.lines() {
-            writeln!(f, "     {}.", crate::journal::one_line(&line))?;
-        }
-        for (index, step) in self.replay.steps.iter().enumerate() {
-            writeln!(f, "{:3}. {}", index + 1, crate::journal::one_line(&step.to_string()))?;
-        }
-        writeln!(f, "     Then all is calm, and: {}", crate::journal::one_line(&self.reason))?;
-        let cut_short = if self.out_of_budget { " Shrinking ran out of budget, so fewer steps may do." } else { "" };
-        writeln!(f, "     This reproduced in {} of {} runs.{cut_short}", self.reproduced.0, self.reproduced.1)
-    }
 }
 
 /// The other half of [`Batch::launch`], inside the lab.
@@ -157,11 +101,20 @@ pub(crate) fn perform() -> Result<i32> {
     let (briefing, (config, shared, is_prepared, job)) = Briefing::with_job::<(PathBuf, PathBuf, bool, ChaosJob)>()?;
     briefing.perform(Verdict::Error, async |lab| {
         let config = Config::load(&config)?;
+        let run = async |plan, is_trusted, inspection| {
+            let (prepared, control) =
+                (is_prepared.then_some(&*shared), Control::recall(lab, Some(&shared), is_trusted)?);
+            web::run_prepared(lab, &config, &plan, RunSetting { prepared, control, inspection }).await
+        };
         let date = match job {
-            ChaosJob::Run(ref plan) | ChaosJob::Trial(ref plan) => {
-                let control = Control::recall(lab, Some(&shared), matches!(job, ChaosJob::Trial(_)))?;
-                return web::run_prepared(lab, &config, plan, is_prepared.then_some(&shared), control).await;
+            ChaosJob::Run(plan) => return run(plan, false, None).await,
+            ChaosJob::Trial(plan) => return run(plan, true, None).await,
+            ChaosJob::Record(plan) => {
+                lab.network().recorder().turn_on();
+                return run(plan, true, None).await;
             }
+            ChaosJob::Inspect(plan, inspection) => return run(plan, true, Some(inspection)).await,
+            ChaosJob::Checkup => return web::check_up(lab, &config).await,
             ChaosJob::Prepare(date) => date,
         };
         let began = SystemTime::now();

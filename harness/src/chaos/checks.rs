@@ -1,5 +1,6 @@
 //! The calms of a run, and the checks that are made in them.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,7 @@ impl<S: Subject> Run<'_, S> {
             self.let_pass(*after, step).await?;
         }
         for (place, timed) in steps.iter().enumerate() {
+            self.subject.reach(Some(place + 1)).await?;
             if timed.step == (Step::Checkpoint {}) {
                 self.checkpoint(timed).await?;
             } else {
@@ -178,6 +180,7 @@ impl<S: Subject> Run<'_, S> {
         if !self.makes(Check::Alive) {
             return Ok(());
         }
+        self.subject.expect_health();
         let numbers = self.replay.steps.iter().filter_map(|timed| match timed.step {
             Step::Act { step, .. } => Some(step),
             _ => None,
@@ -191,9 +194,15 @@ impl<S: Subject> Run<'_, S> {
             self.until_agreed(async |run, at| Ok(run.last_states != before || at >= PATIENCE)).await?;
             self.require_agreement("alive", &when)?;
         }
-        self.until_agreed(async |run, _| Ok(run.complaint_of_check().await?.is_none())).await?;
+        let complaint = Cell::new(None);
+        self.until_agreed(async |run, _| {
+            let latest = run.complaint_of_check().await?;
+            complaint.set(latest.clone());
+            Ok(latest.is_none())
+        })
+        .await?;
         self.require_agreement("alive", "after each device acted once more")?;
-        let Some(complaint) = self.complaint_of_check().await? else { return Ok(()) };
+        let Some(complaint) = complaint.take() else { return Ok(()) };
         Err(self.complaint("alive", &complaint, format!("after each device acted once more: {complaint}")))
     }
 

@@ -126,7 +126,10 @@ pub(super) fn diff(devices: &[String], states: &[Option<StateText>]) -> String {
     let spread = |state: &StateText| {
         serde_json::from_str(state.get()).map_or(state.get().into(), |state: Value| format!("{state:#}"))
     };
-    let texts = Vec::from_iter(states.iter().map(|state| state.as_ref().map_or("(not ready)".into(), spread) + "\n"));
+    // Without its comma, the last item of a list does not differ from the same item in a longer one.
+    let lines =
+        |state: &Option<StateText>| state.as_ref().map_or("(not ready)".into(), spread).replace(",\n", "\n") + "\n";
+    let texts = Vec::from_iter(states.iter().map(lines));
     let against_first = |(device, text): (&String, &String)| {
         let lines = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&texts[0], text);
         lines.unified_diff().header(&devices[0], device).to_string()

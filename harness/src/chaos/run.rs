@@ -17,7 +17,7 @@ use super::step_rule::Aim;
 use super::subject::Subject;
 use super::targets::{Cast, split_tab};
 use super::timed_step::{StepTiming, TimedStep};
-use crate::journal::{Event, FaultCounts, Verdict, excerpt};
+use crate::journal::{Event, FaultCounts, Snapshot, TabSnapshot, Verdict, excerpt};
 use crate::lab::Lab;
 
 pub(crate) const REPLAY_FILE: &str = "replay.json";
@@ -112,7 +112,11 @@ impl<'a, S: Subject> Run<'a, S> {
             self.any_effect = self.subject.state_text(device).await?.is_some_and(|after| after != before);
         }
         self.check_invariant().await?;
-        self.glance().await;
+        // Less often as a run grows long.
+        let taken = self.replay.steps.len();
+        if taken.is_multiple_of(taken / 100 + 1) {
+            self.take_snapshot(format!("after step {taken}: {step}")).await;
+        }
         Ok(())
     }
 
@@ -153,13 +157,27 @@ impl<'a, S: Subject> Run<'a, S> {
         self.lab.journal().event("chaos", Event::Skipped { step: step.to_string(), why });
     }
 
-    /// Dates divergence for the timeline. No verdict rests on it, so it leaves hidden pages alone,
-    /// ignores errors, and looks less often as a run grows long.
-    async fn glance(&mut self) {
-        let taken = self.replay.steps.len();
-        if self.situation.all_visible() && taken.is_multiple_of(taken / 100 + 1) && self.look().await.is_ok() {
-            self.note_agreement();
+    /// For a recorded run: notes what each tab shows and holds. No verdict rests on it, so it ignores errors.
+    pub async fn take_snapshot(&mut self, moment: String) {
+        if !self.lab.network().recorder().is_on() {
+            return;
         }
+        let (mut tabs, mut names, mut states) = (Vec::new(), Vec::new(), States::new());
+        for name in self.situation.open_tabs().into_iter().chain(self.newcomer.clone()) {
+            let can_answer = self.situation.can_run_hooks(&name);
+            let state = if can_answer { self.subject.state_text(&name).await.ok().flatten() } else { None };
+            let (shown, picture) =
+                (state.as_ref().map(|state| excerpt(state.get(), 20_000)), self.subject.new_picture(&name));
+            if can_answer {
+                names.push(name.clone());
+                states.push(state);
+            }
+            tabs.push(TabSnapshot { name, state: shown, picture });
+        }
+        let agree = (states.len() > 1).then(|| judge::agreed(&states).is_some());
+        let difference = judge::first_difference(&names, &states);
+        agree.into_iter().for_each(|agree| self.note_whether(agree, || difference.clone()));
+        self.lab.journal().event("chaos", Event::Snapshot(Snapshot { moment, tabs, agree, difference }));
     }
 
     pub async fn check_invariant(&mut self) -> Result<()> {
@@ -175,9 +193,13 @@ impl<'a, S: Subject> Run<'a, S> {
     }
 
     pub fn note_agreement(&mut self) {
-        let agree = judge::agreed(&self.last_states).is_some();
+        let (tabs, states) = (self.last_tabs.clone(), self.last_states.clone());
+        self.note_whether(judge::agreed(&states).is_some(), || judge::first_difference(&tabs, &states));
+    }
+
+    fn note_whether(&mut self, agree: bool, difference: impl FnOnce() -> String) {
         if self.seen_to_agree.replace(agree) != Some(agree) {
-            let news = if agree { Event::StatesAgree } else { Event::StatesDiffer { difference: self.difference() } };
+            let news = if agree { Event::StatesAgree } else { Event::StatesDiffer { difference: difference() } };
             self.lab.journal().event("chaos", news);
         }
     }
@@ -197,6 +219,7 @@ impl<'a, S: Subject> Run<'a, S> {
             _ => {}
         }
         self.lab.clock().note_activity();
+        self.lab.network().recorder().blame(|| step.to_string());
         self.subject.apply(step).await
     }
 
@@ -238,7 +261,7 @@ impl<'a, S: Subject> Run<'a, S> {
         self.failure(format!("{hook} {gist}").trim_end(), reason)
     }
 
-    pub async fn conclude(self, outcome: Result<()>) -> Result<()> {
+    pub async fn conclude(mut self, outcome: Result<()>) -> Result<()> {
         let failed = outcome.as_ref().is_err_and(|error| Verdict::of(error) == Verdict::Fail);
         let states = serde_json::to_string(&BTreeMap::from_iter(self.last_tabs.iter().zip(&self.last_states)))?;
         let digest = Sha256::new().chain_update(format!("[{},", json!(self.replay.steps))).chain_update(&states);
@@ -257,6 +280,10 @@ impl<'a, S: Subject> Run<'a, S> {
         // After a crash, the other devices still have evidence to give.
         if failed {
             self.lab.sandbox().clear_alarm();
+        }
+        self.take_snapshot("at the end".into()).await;
+        if self.lab.next_memo().get().is_none() {
+            self.subject.reach(None).await?;
         }
         self.subject.save_evidence(outcome.is_err()).await;
         outcome

@@ -80,6 +80,7 @@ impl<S: Subject> Run<'_, S> {
         self.replay.conditions.lines().iter().for_each(|line| self.lab.note("chaos", line));
         self.set_delays(true);
         let (initial, mut readings) = (self.look().await?.clone(), Readings::default());
+        self.take_snapshot("at the start".into()).await;
         let played = async {
             let doubt = self.play(scenario, chaos, &initial).await?;
             self.settle(&mut readings).await?;

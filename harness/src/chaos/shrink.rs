@@ -12,6 +12,8 @@ use super::step::Step;
 use super::targets::Targets;
 use super::timed_step::TimedStep;
 
+/// The runs that shrinking one failure may take.
+pub(crate) const RUN_BUDGET: u32 = 300;
 /// Waits are not halved below this.
 const SHORTEST_WAIT_MS: u32 = 200;
 
@@ -199,7 +201,7 @@ mod tests {
     #[test]
     fn the_longest_run_is_shrunk_within_the_budget() {
         let steps = draw(1, super::super::STEP_LIMIT);
-        assert!(shrunk(&steps, 2, super::super::batch::SHRINK_RUNS).0.len() <= 6);
+        assert!(shrunk(&steps, 2, RUN_BUDGET).0.len() <= 6);
     }
 
     proptest::proptest! {

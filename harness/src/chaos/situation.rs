@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::step::{RULES, Step};
 use super::step_rule::Fault::{self, *};
-use super::step_rule::{AWAY, Aim, Draw, UNABLE, UNSEEN};
+use super::step_rule::{AWAY, Aim, Draw, UNABLE};
 use super::targets::{Targets, split_tab};
 
 /// The order in which the calm undoes faults: the services and the network first, so that pages can load.
@@ -132,10 +132,6 @@ impl Situation {
         true
     }
 
-    pub fn all_visible(&self) -> bool {
-        !self.has_any(UNSEEN)
-    }
-
     /// The steps that undo every fault.
     pub fn undoing(&self) -> Vec<Step> {
         let candidates = UNDOING.iter().enumerate().flat_map(|(place, fault)| {
@@ -167,7 +163,7 @@ mod tests {
     #[test]
     fn faults_stand_until_they_are_undone() {
         let (mut situation, a) = (Situation::calm(&cast()), || "A".to_owned());
-        assert!(situation.all_visible() && situation.faults.is_empty());
+        assert!(!situation.has_any(super::super::step_rule::UNSEEN) && situation.faults.is_empty());
         let offline = Step::Offline { device: a(), sockets: Sockets::Cut };
         let steps =
             [Step::Hide { device: a() }, Step::Freeze { device: a() }, offline, Step::Down { service: "sync".into() }];
@@ -176,7 +172,7 @@ mod tests {
         let faults = [("A", Fault::Frozen), ("A", Fault::Offline), ("sync", Fault::Down)]
             .map(|(who, fault)| (vec![who.to_owned()], fault));
         assert_eq!(situation.faults, faults.into());
-        assert!(!situation.all_visible());
+        assert!(situation.has_any(super::super::step_rule::UNSEEN));
         assert!(!steps.iter().chain([&Step::Cut { device: a() }]).any(|step| situation.allows(step)));
     }
 }

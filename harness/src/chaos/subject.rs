@@ -71,6 +71,22 @@ pub trait Subject {
         Ok(None)
     }
 
+    /// Called once no fault can explain any longer that an act can't be carried out.
+    #[doc(hidden)]
+    fn expect_health(&self) {}
+
+    /// For a recorded run: a JPEG in Base64, if the tab has painted since the last call.
+    #[doc(hidden)]
+    fn new_picture(&mut self, _tab: &str) -> Option<String> {
+        None
+    }
+
+    /// Called before each step with its number, and with `None` at the end.
+    #[doc(hidden)]
+    async fn reach(&mut self, _step: Option<usize>) -> Result<()> {
+        Ok(())
+    }
+
     /// Logs a device in once more.
     #[doc(hidden)]
     async fn set_up_again(&mut self, _tab: &str) -> Result<()> {

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use anstream::println;
+use anstream::{print, println};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::runner::{RunOptions, Runner, Sharing};
 use super::usage_error::{Usage, shell_words};
-use crate::chaos::batch::{Batch, SHRINK_RUNS};
-use crate::chaos::{Leave, Plan, Replay, STEP_LIMIT, Scenario};
+use crate::chaos::batch::Batch;
+use crate::chaos::{Leave, Plan, Replay, SHRINK_RUNS, STEP_LIMIT, Scenario};
 use crate::config::{Config, parse_duration};
-use crate::journal::{CellResult, Verdict};
-use crate::lab::{Launch, is_portable_chosen};
+use crate::journal::{CellResult, Verdict, one_line};
+use crate::lab::{Launch, PortBorrower, is_portable_chosen};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ScenarioName {
@@ -55,7 +57,7 @@ pub(super) struct ChaosArguments {
     /// Don't use the shared clock.
     #[arg(long)]
     real_time: bool,
-    /// Don't shrink failures.
+    /// Don't shrink failures, nor record their messages.
     #[arg(long)]
     no_shrink: bool,
     #[command(flatten)]
@@ -73,11 +75,14 @@ pub(super) struct ReplayArguments {
     /// Don't use the shared clock.
     #[arg(long)]
     real_time: bool,
+    /// Stop before this step, or at the end, with a DevTools address for each device. Enter goes on.
+    #[arg(long, value_name = "STEP")]
+    inspect: Option<Option<usize>>,
     #[command(flatten)]
     common: RunOptions,
 }
 
-fn batch(common: &RunOptions, real_time: bool, jobs: usize) -> Result<Batch> {
+pub(super) fn batch(common: &RunOptions, real_time: bool, jobs: usize) -> Result<Batch> {
     let file = common.config_file();
     let missing = format!("there is no {}; `crosswire init` writes one, or name another with --config", file.display());
     anyhow::ensure!(file.exists(), Usage(missing));
@@ -174,7 +179,19 @@ impl ReplayArguments {
         let replay = Replay::load(&self.file).map_err(Usage::from)?;
         batch.check(&replay).with_context(|| self.file.display().to_string()).map_err(Usage::from)?;
         let preparation = batch.preparation(replay.start)?;
-        let mut launch = batch.launch(&format!("replay-seed-{}", replay.seed), &replay.into())?;
+        let count = replay.steps.len();
+        anyhow::ensure!(
+            self.inspect.flatten().is_none_or(|step| (1..=count).contains(&step)),
+            Usage(format!("--inspect: {} has {count} steps; name one of them, from 1", self.file.display()))
+        );
+        let (name, plan) = (format!("replay-seed-{}", replay.seed), replay.into());
+        let (mut launch, _inspector) = match self.inspect {
+            Some(step) => {
+                let (launch, ports) = batch.inspection(&name, &plan, step)?;
+                (launch, Some(AbortOnDropHandle::new(tokio::spawn(inspect(ports)))))
+            }
+            None => (batch.launch(&name, &plan)?, None),
+        };
         // A cell starts by clearing its folder.
         if launch
             .evidence()
@@ -193,6 +210,24 @@ impl ReplayArguments {
                 cell.rerun = Some(replay_command(&self.file, &self.common, self.real_time))
             })
             .await;
+        let is_worth_recording = |cell: &CellResult| cell.verdict == Verdict::Fail && cell.real_time.is_none();
+        if let Some(failed) = runner.cells.last().cloned().filter(is_worth_recording)
+            && let Some(Ok(lost)) = runner.unless_interrupted(batch.record(&failed)).await
+        {
+            print!("{lost}");
+        }
         runner.finish(None)
+    }
+}
+
+/// Tells the user each time that the run has stopped, and lets it go on at Enter.
+async fn inspect(ports: PortBorrower) -> Result<()> {
+    let mut keyboard = BufReader::new(tokio::io::stdin()).lines();
+    loop {
+        let borrowed = ports.borrow().await?;
+        println!("The run has stopped. In Chrome, open chrome://inspect, and add these under Configure:");
+        borrowed.addresses.iter().for_each(|(device, address)| println!("  {}: http://{address}", one_line(device)));
+        println!("Press Enter to go on.");
+        let _ = keyboard.next_line().await;
     }
 }

@@ -39,10 +39,10 @@ enum Task {
     Chaos(chaos::ChaosArguments),
     /// Run the steps of a replay file again.
     Replay(chaos::ReplayArguments),
-    /// Write a config, hooks and a tiny app into this folder. Nothing is overwritten.
+    /// Write a config and a driver for the app in this folder, or a tiny app if there is none. Nothing is overwritten.
     Init,
-    /// Check the browser, namespaces, the clock and the helpers, and say how to mend them.
-    Doctor,
+    /// Check the browser, namespaces, the clock and the helpers, and call each of the app's hooks once.
+    Doctor(runner::RunOptions),
     /// Merge the results of several shards. Fails if one is missing, or a cell ran twice.
     #[command(after_help = "Example:\n  crosswire report shard-1 shard-2 shard-3")]
     Report {
@@ -153,7 +153,7 @@ fn dispatch(command: Task) -> Result<i32> {
         Task::Chaos(chaos) => lab::block_on(chaos.run())?,
         Task::Replay(replay) => lab::block_on(replay.run())?,
         Task::Init => init::run(),
-        Task::Doctor => lab::block_on(doctor::run())?,
+        Task::Doctor(options) => lab::block_on(doctor::run(options))?,
         Task::DoctorCell => doctor::perform(),
         Task::Report { folders, out } => lab::block_on(runner::merge(&folders, &out))?,
         Task::Schema { of } => {

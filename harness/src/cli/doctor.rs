@@ -6,7 +6,9 @@ use anstream::println;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::runner::{RunOptions, take_over};
 use crate::browser::{BrowserOptions, PATIENCE, ScriptPage};
+use crate::config::Config;
 use crate::journal::{Verdict, one_line};
 use crate::lab::Lab;
 use crate::lab::{Briefing, Launch, is_portable_chosen};
@@ -31,7 +33,7 @@ enum Trial {
 }
 
 /// Returns 1 if nothing can run. What only limits some cells is a warning.
-pub(super) async fn run() -> Result<i32> {
+pub(super) async fn run(options: RunOptions) -> Result<i32> {
     let namespaces = attempt(Trial::Namespaces).await;
     if namespaces.is_err() && !is_portable_chosen()? {
         say("namespaces", "FAILED", namespaces);
@@ -54,7 +56,28 @@ pub(super) async fn run() -> Result<i32> {
     for (tool, purpose) in helpers {
         say(tool.name(), "warning", helper(tool, purpose));
     }
-    Ok(code)
+    let file = options.config_file();
+    // A config for the matrix has no app.
+    let has_no_app =
+        options.config.is_none() && !file.exists() || Config::load(file).is_ok_and(|config| config.app.is_none());
+    if code != 0 || has_no_app { Ok(code) } else { check_app(&options).await }
+}
+
+/// Starts the config's app, and calls each hook once.
+async fn check_app(options: &RunOptions) -> Result<i32> {
+    let batch = super::chaos::batch(options, false, 1)?;
+    let _lock = take_over(&batch.out)?;
+    let result = batch.checkup()?.run().await;
+    for note in &result.notes {
+        match note.split_once('\n') {
+            Some((subject, text)) => say(subject, "", Ok(text.into())),
+            None => say("app", "warning", Err(anyhow!("{note}"))),
+        }
+    }
+    if result.verdict != Verdict::Pass {
+        say("app", "FAILED", Err(anyhow!("{}\nSee {}", result.reason, batch.out.join(&result.journal).display())));
+    }
+    Ok(i32::from(result.verdict != Verdict::Pass))
 }
 
 fn say(name: &str, trouble: &str, outcome: Result<String>) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anstream::println;
 use anyhow::{Context, Result, ensure};
@@ -13,11 +13,14 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::usage_error::Usage;
+use super::usage_error::{Usage, shell_words};
 use crate::journal::{CellResult, Verdict, one_line};
 use crate::lab::Launch;
-use crate::report::{self, Results, Shard};
-use crate::sandbox::audit;
+use crate::report::{self, CommandRun, Results, Shard};
+use crate::sandbox::{SELF_MARK, audit};
+
+/// Set by xtask: what the user typed.
+const COMMAND_VARIABLE: &str = "CROSSWIRE_COMMAND";
 
 #[derive(clap::Args)]
 pub(super) struct RunOptions {
@@ -219,10 +222,17 @@ pub(super) fn take_over(out: &Path) -> Result<File> {
 pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
     let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
     stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
-    publish(&Results { shard, ..Results::new(cells, leaks) }, out)
+    publish(Results { shard, ..Results::new(cells, leaks) }, out)
 }
 
-fn publish(results: &Results, out: &Path) -> Result<i32> {
+fn publish(mut results: Results, out: &Path) -> Result<i32> {
+    let arguments = std::env::args_os().skip(1).filter(|word| word != SELF_MARK).map(|word| word.display().to_string());
+    let own = || shell_words(&Vec::from_iter(["crosswire".into()].into_iter().chain(arguments)));
+    results.run = Some(CommandRun {
+        ended: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        command: std::env::var(COMMAND_VARIABLE).unwrap_or_else(|_| own()),
+        folder: std::env::current_dir()?.file_name().unwrap_or_default().display().to_string(),
+    });
     results.write(out)?;
     println!("{}\nreport: {}", results.summary(), out.join(report::HTML_FILE).display());
     Ok(results.exit_code())
@@ -247,5 +257,5 @@ pub(super) async fn merge(folders: &[PathBuf], out: &Path) -> Result<i32> {
     let _owner = Runner::new(out)?;
     let results = report::merge(folders, out)?;
     print_remarkable(&results.cells);
-    publish(&results, out)
+    publish(results, out)
 }

@@ -78,6 +78,11 @@ impl Clock {
         Pacing(self.shared.get().inspect(|shared| shared.pace_until(end, true)).cloned(), end)
     }
 
+    /// Stops the shared clock, or lets it go on.
+    pub(crate) fn hold(&self, is_held: bool) {
+        self.shared.get().inspect(|shared| shared.hold(is_held));
+    }
+
     /// Sets how much CPU time the lab may use without coming to rest before that counts as a stall.
     pub(crate) fn tolerate_work(&self, work: Duration) {
         if let Some(shared) = self.shared.get() {

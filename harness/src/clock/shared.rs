@@ -152,6 +152,10 @@ impl SharedClock {
         self.page.paced_until.store(pacing.iter().max().map_or(0, |end| end.as_nanos() as u64), SeqCst);
     }
 
+    pub fn hold(&self, is_held: bool) {
+        self.page.is_held.store(is_held, SeqCst);
+    }
+
     pub fn tolerate_work(&self, work: Duration) {
         self.page.tolerated_work.store(work.as_nanos() as u64, SeqCst);
     }

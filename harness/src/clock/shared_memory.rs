@@ -31,6 +31,8 @@ pub struct SharedPage {
     pub tolerated_work: AtomicU64,
     /// The cell has been told to fire a timer, and has yet to do so.
     pub is_firing: AtomicBool,
+    /// Time stands still until further notice.
+    pub is_held: AtomicBool,
 }
 
 /// Maps the file for the rest of this process's life.

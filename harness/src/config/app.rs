@@ -1,13 +1,15 @@
 //! The `[app]` table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::text;
+use super::text::{self, SIZE_LIMIT};
+
+const SIDE_LIMIT: u16 = 8192;
 
 /// The web app under test.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -22,6 +24,8 @@ pub struct App {
     /// The ES module with the hooks.
     #[serde(default = "hooks_js")]
     pub hooks: PathBuf,
+    /// In place of `hooks`: a TypeScript or JavaScript module with hooks that run in Node and use Playwright.
+    pub driver: Option<PathBuf>,
     /// How long devices have to agree once all is calm, such as "130s" or "2m".
     #[serde(default = "default_settle", deserialize_with = "text::duration")]
     #[schemars(with = "String", extend("default" = "130s"))]
@@ -34,6 +38,24 @@ pub struct App {
     pub tabs: u8,
     /// The promise that a device which joins at the end, with an empty profile, gets the same state. This is its name.
     pub newcomer: Option<String>,
+    /// The size of each page, in CSS pixels.
+    pub viewport: Option<Viewport>,
+    /// The devices' language, such as "de-DE".
+    pub locale: Option<String>,
+    /// The devices' time zone, such as "Europe/Berlin".
+    pub timezone: Option<String>,
+    /// What the user has allowed, such as "notifications" or "clipboard-read".
+    #[serde(default)]
+    pub permissions: Vec<String>,
+}
+
+/// The size of a page, in CSS pixels.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Viewport {
+    pub width: u16,
+    pub height: u16,
 }
 
 /// What a freeze does to a page's WebSockets.
@@ -64,6 +86,27 @@ fn default_settle() -> Duration {
 }
 
 impl App {
+    /// The file with the hooks, of either kind.
+    pub(crate) fn hooks_file(&self) -> &Path {
+        self.driver.as_ref().unwrap_or(&self.hooks)
+    }
+
+    pub(super) fn check(&self, folder: &Path) -> Result<()> {
+        ensure!(self.driver.is_none() || self.hooks == hooks_js(), "[app] has both `hooks` and `driver`; remove one");
+        let sides = self.viewport.iter().flat_map(|viewport| [viewport.width, viewport.height]);
+        ensure!(
+            sides.into_iter().all(|side| (1..=SIDE_LIMIT).contains(&side)),
+            "[app] `viewport`: give a `width` and a `height` from 1 to {SIDE_LIMIT}"
+        );
+        let is_a_tag = |tag: &String| {
+            tag.split('-')
+                .all(|part| (1..=8).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        };
+        ensure!(self.locale.iter().all(is_a_tag), "[app] `locale` should be like \"de-DE\"");
+        let key = if self.driver.is_some() { "[app] `driver`" } else { "[app] `hooks`" };
+        text::read_text(&folder.join(self.hooks_file()), SIZE_LIMIT).context(key).map(drop)
+    }
+
     pub(crate) fn url_for(&self, device: &str, run: &str) -> Result<url::Url> {
         const ESCAPED: &percent_encoding::AsciiSet =
             &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

@@ -11,10 +11,9 @@ use super::app::App;
 use super::chaos::Chaos;
 use super::known::KnownFailure;
 use super::service::{Service, is_loopback};
-use super::text::{read_text, suggestion};
+use super::text::{SIZE_LIMIT, read_text, suggestion};
 
 const FORMAT_VERSION: u32 = 1;
-pub(crate) const SIZE_LIMIT: u64 = 1 << 20;
 const DEVICE_LIMIT: usize = 32;
 const TAB_LIMIT: u8 = 8;
 const COPY_LIMIT: usize = 64;
@@ -172,6 +171,6 @@ impl Config {
                 "[app] `url` leads to {host}:{port}, where no [[service]] is; add one with that `port`, or with that name in `hosts`"
             );
         }
-        read_text(&self.folder().join(&app.hooks), SIZE_LIMIT).context("[app] `hooks`").map(drop)
+        app.check(self.folder())
     }
 }

@@ -9,11 +9,10 @@ mod service;
 mod tests;
 mod text;
 
-pub use self::app::{App, FrozenSockets};
+pub use self::app::{App, FrozenSockets, Viewport};
 pub use self::chaos::{Action, Chaos};
-pub(crate) use self::file::SIZE_LIMIT;
 pub use self::file::{Config, Member};
 pub use self::known::KnownFailure;
 pub(crate) use self::service::is_loopback;
 pub use self::service::{Ready, Service};
-pub(crate) use self::text::{parse_duration, read_text, suggestion};
+pub(crate) use self::text::{SIZE_LIMIT, parse_duration, read_text, suggestion};

@@ -7,6 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer};
 
+/// For a config, and for a file of hooks.
+pub(crate) const SIZE_LIMIT: u64 = 1 << 20;
+
 /// The longest wait or window. An hour of it takes the shared clock some seconds.
 const DURATION_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
 

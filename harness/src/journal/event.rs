@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::recorded::{Message, Snapshot};
 use super::text::one_line;
 
 /// Holds one [`Record`] on each line.
@@ -68,9 +69,26 @@ pub(crate) enum Event {
     StatesDiffer {
         difference: String,
     },
+    /// The rest are only in a recorded run.
+    Message(Message),
+    Snapshot(Snapshot),
+    /// A tab has sent or received something on a data channel.
+    OnChannel {
+        is_sent: bool,
+        label: String,
+        content: String,
+    },
+    /// The value of a cookie or of `Authorization`, which must not reach a report.
+    Secret {
+        value: String,
+    },
 }
 
 impl Event {
+    pub fn message(&self) -> Option<&Message> {
+        if let Self::Message(message) = self { Some(message) } else { None }
+    }
+
     /// For a line that a member printed under one of the contracts, all of which name an `event`.
     pub fn of_member(text: String) -> Self {
         #[derive(Deserialize)]
@@ -100,6 +118,10 @@ impl fmt::Display for Event {
             Self::Calm => f.write_str("calm"),
             Self::StatesAgree => f.write_str("states agree"),
             Self::StatesDiffer { difference } => write!(f, "states differ: {difference}"),
+            Self::Message(message) => write!(f, "{message}"),
+            Self::Snapshot(snapshot) => write!(f, "snapshot {}", snapshot.moment),
+            Self::OnChannel { label, .. } => write!(f, "a message on the channel {label:?}"),
+            Self::Secret { .. } => f.write_str("a secret"),
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct CellResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub real_time: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awake_ms: Option<u64>,

@@ -8,11 +8,18 @@ use super::writer::JOURNAL_FILE;
 
 /// The events in the first `limit` bytes of the folder's journal.
 pub(crate) fn stored_events(folder: &Path, limit: u64) -> Vec<Record> {
-    let text = |file| String::from_utf8_lossy(&read_start(&folder.join(file), limit)).into_owned();
     match folder.join(EVENTS_FILE).exists() {
-        true => text(EVENTS_FILE).lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
-        false => text(JOURNAL_FILE).lines().filter_map(migrate).collect(),
+        true => events_in(&folder.join(EVENTS_FILE), limit),
+        false => String::from_utf8_lossy(&read_start(&folder.join(JOURNAL_FILE), limit))
+            .lines()
+            .filter_map(migrate)
+            .collect(),
     }
+}
+
+/// The events in the first `limit` bytes of a file that has one on each line.
+pub(crate) fn events_in(file: &Path, limit: u64) -> Vec<Record> {
+    read_start(file, limit).split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
 }
 
 /// Results of release 0.1 have only `journal.txt`. The wording here is that release's, and never changes.

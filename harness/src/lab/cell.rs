@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::briefing::Briefing;
 use super::handle::{Lab, block_on};
 use super::launch::Launch;
-use crate::journal::{CellResult, Verdict};
+use crate::journal::{CellResult, GridPlace, Verdict};
 
 /// Runs `body` in a lab of its own, and fails the calling test unless the verdict is acceptable.
 ///
@@ -57,6 +57,7 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
             .join("crosswire-out"),
     };
     let round = std::env::var("NEXTEST_STRESS_CURRENT").ok().filter(|round| round != "none");
+    let module = test.split_once("::").map_or("", |(module, _)| module);
     let launch = Launch {
         name: [cell_name(&package, test)?].into_iter().chain(round).collect::<Vec<_>>().join("-"),
         axis: package.clone(),
@@ -64,6 +65,7 @@ fn launch_this_test() -> Result<(CellResult, PathBuf)> {
         out: out.clone(),
         arguments: [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(Into::into).into(),
         rerun: Some(format!("cargo nextest run -p {package} -E 'test(={test})'")),
+        grid: Some(GridPlace { title: "tests".into(), row: module.into(), column: package.clone() }),
         ..Launch::default()
     };
     let run = async {

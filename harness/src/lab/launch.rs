@@ -104,7 +104,7 @@ impl Launch {
             journal: format!("{folder}/{JOURNAL_FILE}"),
             replay: result.replay.as_ref().map(|file| format!("{folder}/{file}")),
             rerun: self.rerun.clone(),
-            grid: self.grid.clone(),
+            grid: result.grid.clone().or(self.grid.clone()),
             ..result
         }
     }

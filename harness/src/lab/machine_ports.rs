@@ -2,15 +2,13 @@
 
 use std::fs::File;
 use std::net::Ipv4Addr;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use tokio::io::copy_bidirectional;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
 use super::handle::Lab;
+use super::port_bridge;
 use crate::net::Host;
 use crate::sandbox::Scratch;
 
@@ -32,11 +30,6 @@ pub(super) struct PortRelay {
     _tasks: JoinSet<()>,
 }
 
-/// By descriptor, since the path of a socket may have only about a hundred bytes.
-fn socket_in(folder: &File, port: u16) -> PathBuf {
-    format!("/proc/self/fd/{}/{port}", folder.as_raw_fd()).into()
-}
-
 impl PortRelay {
     pub async fn open(cell: &str, ports: &[u16]) -> Result<Self> {
         let (folder, mut tasks) = (Scratch::new(cell)?, JoinSet::new());
@@ -44,16 +37,7 @@ impl PortRelay {
             let absent =
                 || format!("nothing listens on port {port} of this machine; start the `external` service first");
             Host::default().dial(port).await.with_context(absent)?;
-            let listener = UnixListener::bind(socket_in(&File::open(folder.path())?, port))?;
-            tasks.spawn(async move {
-                let mut connections = JoinSet::new();
-                while let Ok((mut inside, _)) = listener.accept().await {
-                    while connections.try_join_next().is_some() {}
-                    connections.spawn(async move {
-                        copy_bidirectional(&mut inside, &mut Host::default().dial(port).await?).await
-                    });
-                }
-            });
+            tasks.spawn(port_bridge::serve(&File::open(folder.path())?, port, Host::default(), port)?);
         }
         Ok(Self { folder, _tasks: tasks })
     }
@@ -73,15 +57,7 @@ impl Lab {
     /// Makes one of those ports appear on `host`'s loopback.
     pub(crate) fn bring_in_machine_port(&self, host: &Host, port: u16) -> Result<()> {
         let Some(folder) = &self.briefing().machine_ports else { return Ok(()) };
-        let (folder, listener) = (File::open(folder)?, host.listen((Ipv4Addr::LOCALHOST, port).into())?);
-        tokio::spawn(async move {
-            while let Ok((mut client, _)) = listener.accept().await {
-                let (socket, _) = (socket_in(&folder, port), client.set_nodelay(true));
-                tokio::spawn(
-                    async move { copy_bidirectional(&mut client, &mut UnixStream::connect(socket).await?).await },
-                );
-            }
-        });
+        tokio::spawn(port_bridge::forward(host.listen((Ipv4Addr::LOCALHOST, port).into())?, File::open(folder)?, port));
         Ok(())
     }
 }

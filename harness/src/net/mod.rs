@@ -7,6 +7,7 @@ mod impairment;
 mod network;
 mod ports;
 mod proxy;
+mod recorder;
 mod udp;
 mod wire;
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 
 use super::host::Host;
+use super::recorder::Recorder;
 use super::wire::Wire;
 use crate::clock::Clock;
 use crate::sandbox::{ProcessSpec, Sandbox, namespaces};
@@ -70,12 +71,18 @@ pub(crate) struct LabNetwork {
     pub(super) sandbox: Sandbox,
     pub(super) clock: Clock,
     hosts: Arc<AtomicU32>,
+    recorder: Arc<Recorder>,
     pub(super) port_claims: Arc<Mutex<Vec<File>>>,
 }
 
 impl LabNetwork {
     pub fn new(sandbox: &Sandbox, clock: &Clock) -> Self {
-        Self { sandbox: sandbox.clone(), clock: clock.clone(), hosts: Arc::default(), port_claims: Arc::default() }
+        let (hosts, recorder, port_claims) = Default::default();
+        Self { sandbox: sandbox.clone(), clock: clock.clone(), hosts, recorder, port_claims }
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.recorder
     }
 
     /// The address at which hosts reach the servers that run on the lab's own network.

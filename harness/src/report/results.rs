@@ -19,7 +19,18 @@ pub(crate) struct Results {
     pub leaks: Vec<Leak>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<CommandRun>,
     pub cells: Vec<CellResult>,
+}
+
+/// When, where and how the results were made.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CommandRun {
+    pub ended: String,
+    pub command: String,
+    /// Only its name, as reports get shared.
+    pub folder: String,
 }
 
 /// Which share of a selection a run was.
@@ -50,7 +61,7 @@ impl Results {
                 (cell.verdict, cell.reason) = (Verdict::Fail, format!("leaked {}", leak.what));
             }
         }
-        Self { version: FORMAT_VERSION, tools, leaks, shard: None, cells }
+        Self { version: FORMAT_VERSION, tools, leaks, shard: None, run: None, cells }
     }
 
     pub fn exit_code(&self) -> i32 {

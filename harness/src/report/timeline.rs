@@ -44,7 +44,8 @@ fn kind_of(event: &Event) -> MarkKind {
         Event::Effect { .. } | Event::Skipped { .. } => MarkKind::Effect,
         Event::Problem { .. } => MarkKind::Error,
         Event::Connection { .. } => MarkKind::Connection,
-        Event::Note { .. } | Event::FaultBegins { .. } | Event::FaultEnds { .. } => MarkKind::Other,
+        Event::Message(message) if message.lost_to.is_some() => MarkKind::Error,
+        _ => MarkKind::Other,
     }
 }
 
@@ -67,6 +68,7 @@ impl Timeline {
                         .spans
                         .extend(open.remove(&(lane, fault)).map(|from| (lane, from, time, excerpt(fault, 60))));
                 }
+                Event::Snapshot(_) => {}
                 _ => timeline.marks.push((lane, time, kind_of(event), excerpt(&event.to_string(), 240))),
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -21,6 +21,8 @@ use crate::sandbox::namespaces;
 /// The services of one run.
 pub(crate) struct Stack {
     pub(super) lab: Lab,
+    /// The config's folder, or what stands in for it.
+    pub base: PathBuf,
     /// In the config's order.
     pub(super) replicas: Vec<Replica>,
     /// By name, the copies that are programs and have not been stopped.
@@ -43,7 +45,8 @@ impl Stack {
         };
         lab.require_machine_ports(ports_of(true).collect())?;
         lab.network().await_ports(ports_of(false).collect()).await?;
-        let may_write = config.services.iter().any(|service| service.is_a_program() || !service.prepare.is_empty());
+        let may_write = config.services.iter().any(|service| service.is_a_program() || !service.prepare.is_empty())
+            || config.app.iter().any(|app| app.driver.is_some());
         let root = if may_write { lab.sandbox().make_disposable(&config.working_folders())? } else { "/".into() };
         let base = root.join(config.folder().strip_prefix("/").unwrap_or(config.folder()));
 
@@ -95,6 +98,7 @@ impl Stack {
         let (wiring, _wiring_task) = Wiring::start(lab, &replicas, seed);
         Ok(Self {
             lab: lab.clone(),
+            base,
             replicas,
             running: BTreeMap::new(),
             wiring,

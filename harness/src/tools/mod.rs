@@ -3,6 +3,7 @@
 mod apt;
 mod download;
 mod entry;
+mod locked_install;
 mod npm;
 mod pins;
 mod pip;

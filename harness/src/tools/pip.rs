@@ -1,11 +1,11 @@
 //! Installs a folder's Python packages.
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::locked_install::install_once;
 use super::program::run;
 use super::progress;
 
@@ -15,14 +15,11 @@ use super::progress;
 pub fn pip_install(folder: &Path) -> Result<PathBuf> {
     let [wanted, python, installed] =
         ["requirements.txt", ".venv/bin/python", ".venv/installed.txt"].map(|name| folder.join(name));
-    let lock = File::open(&wanted).with_context(|| format!("can't read {}", wanted.display()))?;
-    lock.lock()?;
-    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+    install_once(&wanted, &installed, || {
         progress::say(&format!("installing the Python packages of {}", folder.display()));
         run(Command::new("python3").args(["-m", "venv"]).arg(folder.join(".venv")))
             .context("install Python 3 with its `venv` module, which Debian packages as python3-venv")?;
-        run(Command::new(&python).args(["-m", "pip", "install", "-qr"]).arg(&wanted))?;
-        fs::copy(wanted, installed)?;
-    }
+        run(Command::new(&python).args(["-m", "pip", "install", "-qr"]).arg(&wanted)).map(drop)
+    })?;
     Ok(python)
 }

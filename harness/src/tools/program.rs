@@ -27,6 +27,14 @@ impl Program {
         command
     }
 
+    /// For Node: a command that can import TypeScript, through the loader `tsx`.
+    pub(crate) fn command_with_loader(&self, tsx: &Self) -> Result<Command> {
+        let loader = url::Url::from_file_path(&tsx.path).ok().context("the cache has no absolute path")?;
+        let mut command = self.command();
+        command.args(["--import", loader.as_str()]).env("NO_COLOR", "1").env("FORCE_COLOR", "0");
+        Ok(command)
+    }
+
     /// Lets `command` find this program, and those beside it, by name.
     pub(crate) fn put_within_reach_of(&self, command: &mut Command) {
         prepend_paths(command, "PATH", &[self.path.with_file_name("")]);

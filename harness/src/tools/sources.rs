@@ -71,7 +71,7 @@ pub fn npm_install(folder: &Path) -> Result<()> {
 fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
-        Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary => None,
+        Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary | Tool::Tsx => None,
         Tool::Firefox | Tool::Coturn | Tool::Postgres | Tool::Redis | Tool::Go | Tool::Java | Tool::Erlang => None,
         // An ordinary user's PATH lacks the folders that these live in.
         Tool::Ip | Tool::Nft => which::which(tool.name())
@@ -95,6 +95,7 @@ fn install(tool: Tool, folder: &Path) -> Result<Program> {
         Tool::MoqLibrary => {
             moq_library(folder).context("can't bundle @moq/net, which needs Node.js and the npm registry")
         }
+        Tool::Tsx => tsx(folder).context("can't install tsx, which needs Node.js and the npm registry"),
         Tool::Node => (PINS.node.fetch(folder))
             .and_then(|path| Program::probe(path, Vec::new()))
             .with_context(|| format!("no Node.js; put version {} or later on PATH", PINS.node.version)),
@@ -190,6 +191,15 @@ fn moq_library(folder: &Path) -> Result<Program> {
     std::fs::remove_dir_all(folder.join("node_modules"))?;
     let version = Tool::MoqLibrary.pinned_version().unwrap_or_default().into();
     Ok(Program { path: folder.join("bundle.js"), version, ..Program::default() })
+}
+
+/// Its path is that of the module which `node --import` takes.
+fn tsx(folder: &Path) -> Result<Program> {
+    std::fs::write(folder.join("package.json"), include_str!("tsx/package.json"))?;
+    std::fs::write(folder.join("package-lock.json"), include_str!("tsx/package-lock.json"))?;
+    npm_install(folder)?;
+    let version = Tool::Tsx.pinned_version().unwrap_or_default().into();
+    Ok(Program { path: folder.join("node_modules/tsx/dist/loader.mjs"), version, ..Program::default() })
 }
 
 /// A snap can't start in a lab, nor read a profile there. Ubuntu's packages of browsers are scripts that run one.

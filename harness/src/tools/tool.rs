@@ -19,6 +19,8 @@ pub enum Tool {
     MoqRelay,
     /// `@moq/net`, bundled for a page.
     MoqLibrary,
+    /// What lets Node run a driver that is written in TypeScript.
+    Tsx,
     /// The test runner.
     Nextest,
     /// Node.js, with npm beside it.
@@ -51,6 +53,7 @@ impl Tool {
             Self::SignalFish => "signal-fish-server",
             Self::MoqRelay => "moq-relay",
             Self::MoqLibrary => "@moq/net",
+            Self::Tsx => "tsx",
             Self::Nextest => "cargo-nextest",
             Self::Node => "node",
             Self::Ip => "ip",

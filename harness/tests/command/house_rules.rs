@@ -84,14 +84,14 @@ fn no_files_import_each_other_in_a_circle() {
 fn the_pins_name_the_locked_versions() {
     let read = |file| std::fs::read_to_string(workspace().join(file)).unwrap();
     let pins: toml::Table = read("harness/src/tools/pins.toml").parse().unwrap();
-    let packages: serde_json::Value =
-        serde_json::from_str(&read("harness/src/tools/moq-library/package-lock.json")).unwrap();
+    let lockfiles = ["harness/src/tools/moq-library/package-lock.json", "harness/src/tools/tsx/package-lock.json"];
+    let lockfiles = lockfiles.map(|file| serde_json::from_str::<serde_json::Value>(&read(file)).unwrap());
     for (name, version) in pins["locked"].as_table().unwrap() {
         let is_crate = read("Cargo.lock").contains(&format!("name = \"{name}\"\nversion = {version}\n"));
-        assert!(
-            is_crate || packages["packages"][format!("node_modules/{name}")]["version"] == version.as_str().unwrap(),
-            "{name}"
-        );
+        let is_in = |file: &serde_json::Value| {
+            file["packages"][format!("node_modules/{name}")]["version"] == version.as_str().unwrap()
+        };
+        assert!(is_crate || lockfiles.iter().any(is_in), "{name}");
     }
 }
 

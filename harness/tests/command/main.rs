@@ -4,6 +4,8 @@ mod audit;
 mod cache;
 mod chaos_mistakes;
 mod docs;
+mod drivers;
+mod explaining;
 mod files;
 mod hardships;
 mod house_rules;

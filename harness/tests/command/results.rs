@@ -91,13 +91,18 @@ fn an_apps_text_stays_text_and_forms_no_path() {
 }
 
 /// The report is itself run as an app, so these hooks see it in real Chromium.
-fn look_at_report(place: &Place, script: &str, expected: &str) {
-    place.write("crosswire.toml", CONFIG.replace("8080/", "8080/crosswire-out/report.html"));
+pub fn look_at_report(place: &Place, script: &str, expected: &str) {
+    place.write(
+        "crosswire.toml",
+        CONFIG.replace("8080/", "8080/crosswire-out/report.html") + "viewport = { width = 390, height = 800 }",
+    );
     let helpers = "const all = (query) => [...document.querySelectorAll(query)];
         const press = (key) => document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));";
     place.write(
         "hooks.js",
-        format!("{helpers}\nexport const act = () => {{}}, state = () => 1;\nexport function check() {{ {script} }}"),
+        format!(
+            "{helpers}\nexport const act = () => {{}}, state = () => 1;\nexport async function check() {{ {script} }}"
+        ),
     );
     place.run("chaos --steps 1 --no-shrink --out look").expect(1, &[expected]);
     assert!(!place.read("look/random-seed-1/journal.txt").contains("page error"));
@@ -112,13 +117,18 @@ fn the_report_shows_a_failure_from_the_grid_down() {
     );
     place.run("chaos --steps 30").expect(1, &["fails in 1 step"]);
     let script = "all('.cell.fail')[0].click();
-        const text = all('dialog[open]')[0].textContent;
+        const opening = all('.run-name')[0].textContent, text = all('dialog[open]')[0].textContent;
+        all('.runs button')[1].click();
         const parts = ['This reproduced', 'crosswire replay', '+++ B', 'state.<i>'].map((part) => text.includes(part));
-        const drawn = ['.span', '.mark.action', '.mark.connection', '.mark.differ', '.mark.calm', 'img', 'i'].map((query) => all(`dialog ${query}`).length > 0);
+        const drawn = ['.span', '.mark.action', '.mark.connection', '.mark.differ', '.mark.calm', 'img', 'code i'].map((query) => all(`dialog ${query}`).length > 0);
         all('.timeline')[0].focus();
         press('ArrowRight');
-        return `saw ${parts} ${drawn} ${all('.chosen').length}`;";
-    look_at_report(&place, script, "saw true,true,true,true true,true,true,true,true,true,false 1");
+        return `saw ${parts} ${drawn} ${all('.chosen').length}; ${opening}; ${all('.run-name')[0].textContent}`;";
+    look_at_report(
+        &place,
+        script,
+        "saw true,true,true,true true,true,true,true,true,true,false 1; The shrunk run, of 1 step; The whole run",
+    );
 }
 
 #[test]
@@ -137,7 +147,7 @@ fn the_report_filters_five_thousand_cells_and_obeys_the_keyboard() {
         all('table .cell')[0].focus();
         ['ArrowRight', 'ArrowDown'].forEach(press);
         const reached = document.activeElement.title;
-        all('#filters .pass')[0].click();
+        all('#filters .fail')[0].click();
         const paper = () => getComputedStyle(document.body).backgroundColor, light = paper();
         all('#theme')[0].click();
         return `saw ${before}, ${reached}, ${all('table .cell').length}, ${paper() !== light}`;";
@@ -150,4 +160,20 @@ fn a_test_that_fails_outside_any_cell_shows_in_the_results() {
     place.write("tests.sh", "exit 100");
     place.run("run-tests out -- sh tests.sh").expect(1, &["1 cell: 1 fail"]);
     place.run("report out").expect(1, &["outside any cell"]);
+}
+
+#[test]
+fn the_report_follows_its_address_finds_words_and_fits_a_phone() {
+    let place = Place::new();
+    place.run(&format!("{HELLO} --network cone-nat")).expect(0, &[]);
+    let script = "const dialog = all('dialog')[0], [search] = all('#search'), seen = [];
+        const moved = () => new Promise((resolve) => addEventListener('hashchange', () => resolve(dialog.open)));
+        location.hash = 'channels-cone-nat-hello-str0m-to-str0m';
+        seen.push(await moved(), dialog.scrollWidth <= dialog.clientWidth, all('dialog .copy').length);
+        history.back();
+        seen.push(await moved(), document.documentElement.scrollWidth <= innerWidth);
+        search.value = 'to-str0m  CONE-nat';
+        search.oninput();
+        return `saw ${seen} ${all('table .cell').length} ${all('#run pre')[0].textContent}`;";
+    look_at_report(&place, script, "saw true,true,1,false,true 2 crosswire matrix --engines");
 }

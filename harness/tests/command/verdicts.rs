@@ -149,7 +149,8 @@ fn a_junit_failure_has_a_body() {
 #[rstest]
 fn the_hot_reload_socket_of_next_is_spared(#[values("_next/hmr", "_next/webpack-hmr")] path: &str) {
     let place = Place::with_app();
-    let server = "http.createServer((_, response) => response.setHeader('Access-Control-Allow-Origin', '*').write('.'))";
+    let server =
+        "http.createServer((_, response) => response.setHeader('Access-Control-Allow-Origin', '*').write('.'))";
     place.add_node_service("dev", &format!("{server}.listen(9000)"), "port = 9000");
     let read = "then((response) => response.text()).catch(() => (window.lost = true))";
     place.write("index.html", format!("<script>fetch('http://localhost:9000/{path}').{read}</script>"));

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
-use super::device::{Device, DeviceSettings};
+use super::device::Device;
+use super::device_settings::DeviceSettings;
+use super::driver::Driver;
+use super::hooks::Hooks;
+use super::inspection::Inspection;
 use crate::chaos::conditions::Conditions;
 use crate::chaos::control::Control;
 use crate::chaos::plan::Plan;
@@ -23,23 +28,29 @@ const TOLERATED_WORK: Duration = Duration::from_secs(10);
 
 /// Runs `plan` on the config's app, on the shared clock if it can be used.
 pub async fn run(lab: &Lab, config: &Config, plan: &Plan) -> Result<()> {
-    run_prepared(lab, config, plan, None, Control::recall(lab, None, false)?).await
+    let control = Control::recall(lab, None, false)?;
+    run_prepared(lab, config, plan, RunSetting { prepared: None, control, inspection: None }).await
 }
 
-/// Like [`run`]. `prepared` is a folder in which the files that the `prepare` commands left have been saved.
-pub(crate) async fn run_prepared(
-    lab: &Lab,
-    config: &Config,
-    plan: &Plan,
-    prepared: Option<&Path>,
-    control: Control,
-) -> Result<()> {
+/// What a command adds to a plan.
+pub(crate) struct RunSetting<'a> {
+    /// A folder in which the files that the `prepare` commands left have been saved.
+    pub prepared: Option<&'a Path>,
+    pub control: Control,
+    pub inspection: Option<Inspection>,
+}
+
+pub(crate) async fn run_prepared(lab: &Lab, config: &Config, plan: &Plan, setting: RunSetting<'_>) -> Result<()> {
+    let RunSetting { prepared, control, inspection } = setting;
+    inspection.iter().try_for_each(|_| lab.require_namespaces("--inspect"))?;
+    lab.record(|result| result.app = config.app.as_ref().map(|app| app.url.clone()));
     prepared.map_or(Ok(()), |folder| lab.sandbox().restore_changes(folder))?;
     lab.fast_forward(plan.start)?;
     let is_control = matches!(control, Control::Running(_));
     let conditions = plan.conditions_for(&config.app()?.devices, &config.chaos);
     let conditions = if is_control { Conditions::default() } else { conditions };
     let mut app = App::start_with(lab, config, plan.seed, prepared.is_none(), conditions).await?;
+    app.inspection = inspection.filter(|_| !is_control);
     plan.run_with(lab, &mut app, config.app()?.settle, &config.chaos, control).await
 }
 
@@ -54,6 +65,7 @@ pub struct App {
     /// What each act returned, if anything.
     pub(super) acts: Vec<Option<Value>>,
     pub(super) missed: bool,
+    pub(super) inspection: Option<Inspection>,
     /// For each service that is down, the services that were cut off from it.
     cut_off: Mutex<BTreeMap<String, Vec<String>>>,
     pub(super) lab: Lab,
@@ -76,7 +88,9 @@ impl App {
             Ok(hosts)
         };
         let ((), hosts) = tokio::try_join!(stack.start(prepare), make_hosts)?;
-        let (routes, udp_servers, (traffic, hooks)) = (stack.routes(), stack.udp_servers(), Default::default());
+        let start_driver = |file| anyhow::Ok(Arc::new(Hooks::of_driver(Driver::start(lab, &stack.base, file)?, file)));
+        let hooks = OnceCell::new_with(config.app()?.driver.as_deref().map(start_driver).transpose()?);
+        let (routes, udp_servers, traffic) = (stack.routes(), stack.udp_servers(), Arc::default());
         let settings = DeviceSettings { config: config.clone(), seed, conditions, traffic, hooks, routes, udp_servers };
         let mut devices =
             try_join_all(names.iter().zip(hosts).map(|(name, host)| Device::launch(lab, name, host, &settings)))
@@ -98,8 +112,19 @@ impl App {
                 || stack.clients_of(&replica.service, false).is_empty();
         }
         let further_tabs = devices.iter().flat_map(|device| (2..=tabs).map(|tab| device.further_tab(tab))).collect();
-        let (acts, missed, cut_off) = Default::default();
-        Ok(Self { targets, devices, further_tabs, stack, settings, acts, missed, cut_off, lab: lab.clone() })
+        let (acts, missed, inspection, cut_off) = Default::default();
+        Ok(Self {
+            targets,
+            devices,
+            further_tabs,
+            stack,
+            settings,
+            acts,
+            missed,
+            inspection,
+            cut_off,
+            lab: lab.clone(),
+        })
     }
 
     /// The device of this name.

@@ -8,17 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use headless_chrome::protocol::cdp::Page as PageDomain;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, OnceCell};
 
+use super::device_settings::{self, DeviceSettings};
 use super::hooks::{self, Hooks};
 use super::tab::{Observer, Seen};
 use crate::browser::{Browser, BrowserOptions, PATIENCE, Page};
-use crate::chaos::conditions::Conditions;
 use crate::chaos::targets::tab_name;
-use crate::config::{Config, FrozenSockets};
+use crate::config::{App, FrozenSockets};
 use crate::journal::{Verdict, excerpt};
 use crate::lab::{Lab, Link};
-use crate::net::{Attachment, Host, Route, Wire};
+use crate::net::{Attachment, Host, Wire};
 
 /// How long a hook may take, and a page to load or to become ready.
 pub(super) const PAGE_PATIENCE: Duration = Duration::from_secs(30);
@@ -37,7 +36,7 @@ pub struct Device {
     pub(super) observer: Arc<Observer>,
     pub(super) page: Option<Page>,
     pub(super) hooks: Arc<Hooks>,
-    pub(super) url: String,
+    app: App,
     pub(super) seed: u64,
 }
 
@@ -46,22 +45,16 @@ pub struct Device {
 pub(super) struct DeviceState {
     /// Carries its WebRTC, which does not go through its link.
     pub wire: Option<Wire>,
+    /// What it opens, which `setup` may change.
+    pub url: Mutex<String>,
+    /// Where a driver finds its browser.
+    pub endpoint: String,
+    /// Whether every script of the page arrives when nothing is broken.
+    pub loads_whole: AtomicBool,
     pub usual_delay: Mutex<Duration>,
     pub is_offline: AtomicBool,
     pub is_asleep: AtomicBool,
     pub has_second_address: AtomicBool,
-}
-
-/// What the devices of one run share.
-pub(super) struct DeviceSettings {
-    pub config: Config,
-    pub seed: u64,
-    pub conditions: Conditions,
-    pub traffic: Arc<Notify>,
-    pub hooks: OnceCell<Arc<Hooks>>,
-    pub routes: Vec<Route>,
-    /// The services' UDP sockets, which WebTransport reaches without the proxy.
-    pub udp_servers: Vec<(Route, SocketAddr)>,
 }
 
 impl Device {
@@ -107,7 +100,7 @@ impl Device {
         flags.push(format!("--proxy-bypass-list={bypass}"));
 
         let keep_frozen_sockets = app.frozen_sockets == FrozenSockets::Keep;
-        let launch = BrowserOptions {
+        let mut launch = BrowserOptions {
             host: host.clone(),
             loopback: lab.is_portable(),
             keep_frozen_sockets,
@@ -115,36 +108,59 @@ impl Device {
             flags,
             mdns: false,
             is_a_device: true,
+            variables: Vec::new(),
         };
+        device_settings::describe_to_process(app, &mut launch);
         let browser = Browser::launch(lab, name, launch).await?;
-        let observer =
-            Observer::attach(lab, name, settings.seed, settings.conditions.of(name).skew_ms, link.clone(), &browser);
+        let observer = Observer::attach(lab, name, settings, link.clone(), &browser)?;
         let prepare = async {
             if lab.is_portable() {
                 browser.allow_loopback().await?;
             }
+            device_settings::grant_permissions(app, &browser).await?;
             let page = browser.new_page().await?;
             page.session.enable_reports();
+            device_settings::check_timezone(app, &page).await?;
             let file = settings.config.folder().join(&app.hooks);
             let hooks =
                 settings.hooks.get_or_try_init(async || hooks::compile(&page, &file).await.map(Arc::new)).await?;
-            Ok((observer.open_tab(page, hooks).await?, hooks.clone()))
+            let endpoint = if hooks.is_a_driver { browser.serve_second_client().await? } else { String::new() };
+            Ok((page, hooks.clone(), endpoint))
         };
-        let (page, hooks) = lab.wait_for(&format!("{name}'s first tab"), PATIENCE, prepare).await?;
-        let (lab, url) = (lab.clone(), app.url_for(name, &lab.run_name())?.into());
-        Ok(Self {
+        let (page, hooks, endpoint) = lab.wait_for(&format!("{name}'s first tab"), PATIENCE, prepare).await?;
+        let (lab, url) = (lab.clone(), Mutex::new(app.url_for(name, &lab.run_name())?.into()));
+        let mut device = Self {
             lab,
             name: name.into(),
             host,
             link,
             browser: browser.into(),
-            shared: DeviceState { wire, ..DeviceState::default() }.into(),
+            shared: DeviceState { wire, url, endpoint, ..DeviceState::default() }.into(),
             observer,
-            page: Some(page),
+            page: None,
             hooks,
-            url,
+            app: app.clone(),
             seed: settings.seed,
-        })
+        };
+        device.adopt(page).await?;
+        Ok(device)
+    }
+
+    /// Makes the empty `page` its tab.
+    async fn adopt(&mut self, page: Page) -> Result<()> {
+        let prepare = async {
+            device_settings::describe_to_page(&self.app, &page).await?;
+            self.observer.open_tab(page, &self.hooks).await
+        };
+        self.page = Some(self.lab.wait_for(&format!("{}'s new tab", self.name), PATIENCE, prepare).await?);
+        if self.hooks.is_a_driver {
+            self.hook("init", Value::Null).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn url(&self) -> String {
+        self.shared.url.lock().expect("no holder panics").clone()
     }
 
     /// Another tab of the same browser, which is not open yet.
@@ -160,7 +176,7 @@ impl Device {
             name,
             page: None,
             hooks: self.hooks.clone(),
-            url: self.url.clone(),
+            app: self.app.clone(),
             seed: self.seed,
         }
     }
@@ -171,19 +187,22 @@ impl Device {
 
     /// Loads the app's URL, or reloads the present page. Returns what went wrong, if anything did.
     pub(super) async fn load(&self, reload: bool) -> Result<Option<String>> {
-        let page = self.page()?;
+        let (page, url) = (self.page()?, self.url());
+        self.observer.renew_shared(&page.session, &self.hooks);
         self.link.drop_dead_sockets();
         self.link.load_page_until(Duration::MAX);
         let before = self.seen().begun;
         self.observer.seen.send_modify(|seen| seen.ordered = true);
         let load = async {
             // Going to the same address with a fragment would only scroll.
-            let same = self.url.contains('#')
-                && page.evaluate("location.href.split('#')[0]").await?
-                    == self.url.split('#').next().unwrap_or_default();
+            let same = url.contains('#')
+                && page.evaluate("location.href.split('#')[0]").await? == url.split('#').next().unwrap_or_default();
+            if same && !reload {
+                page.evaluate(&format!("history.replaceState(history.state, '', {})", json!(url))).await?;
+            }
             let navigated = match reload && before > 0 || same {
                 true => page.session.call::<PageDomain::Reload>(json!({})).await.map(drop),
-                false => page.navigate(&self.url).await,
+                false => page.navigate(&url).await,
             };
             let _ = self.observer.seen.subscribe().wait_for(|seen| seen.loaded > before || seen.crashed).await;
             navigated?;
@@ -219,9 +238,8 @@ impl Device {
     }
 
     pub(super) async fn open_tab(&mut self) -> Result<()> {
-        let open = async { self.observer.open_tab(self.browser.new_page().await?, &self.hooks).await };
-        self.page = Some(self.lab.wait_for(&format!("{}'s new tab", self.name), PATIENCE, open).await?);
-        Ok(())
+        let page = self.lab.wait_for(&format!("{}'s new tab", self.name), PATIENCE, self.browser.new_page()).await?;
+        self.adopt(page).await
     }
 
     pub(super) fn name(&self) -> &str {
@@ -252,8 +270,8 @@ impl Device {
     ) -> Result<T> {
         const LIMIT: Duration = Duration::from_secs(600);
         self.lab.require_namespaces("a debugging port that no other user can reach")?;
-        let address = std::fs::read_to_string(self.browser.profile.join("DevToolsActivePort"))?;
-        let url = format!("ws://127.0.0.1:{}", address.trim().replace('\n', ""));
+        let (port, path) = self.browser.debugging_address()?;
+        let url = format!("ws://127.0.0.1:{port}{path}");
         let (host, target) = (self.host.clone(), self.page()?.target.clone());
         let _pacing = self.lab.clock().pace(LIMIT);
         let done = tokio::task::spawn_blocking(move || {

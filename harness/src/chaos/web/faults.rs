@@ -122,7 +122,8 @@ impl Device {
             && !seen.hidden
             && !self.is_asleep()
             && !self.is_offline()
-            && !self.until_ready(Duration::ZERO).await?
+            && (self.shared.loads_whole.load(Relaxed) && !self.hooks.has("ready")
+                || !self.until_ready(Duration::ZERO).await?)
         {
             self.load_and_note(true).await?;
             self.lab.pause(BOOT_TIME).await?;
@@ -226,6 +227,7 @@ impl Device {
     pub async fn wake(&self) -> Result<()> {
         // A connection may have been about to open as it fell asleep.
         self.link.half_open();
+        self.link.drop_idle_sockets();
         self.effect(format!("{} process(es) are running", self.browser.set_stopped(&self.lab, false).await?));
         self.shared.is_asleep.store(false, Relaxed);
         Ok(())
@@ -234,6 +236,7 @@ impl Device {
     /// `others` are the hosts of the devices that it may call.
     pub(super) async fn roam(&self, others: &[Host]) -> Result<()> {
         self.half_open();
+        self.link.drop_idle_sockets();
         if !self.lab.is_portable() {
             let is_away = !self.shared.has_second_address.fetch_not(Relaxed);
             self.effect(format!("its address is {}", self.lab.network().roam(&self.host, is_away, others).await?));

@@ -1,25 +1,34 @@
 //! Calls the user's hooks on a device.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::device::{Device, PAGE_PATIENCE};
+use super::hook_runner::{HookReply, HookRequest};
 use super::tab::seed_words;
-use crate::browser::Thrown;
 use crate::chaos::judge::StateText;
-use crate::journal::{Event, excerpt};
+use crate::journal::{Event, excerpt, file_name};
 
 const STATE_LIMIT: usize = 16 << 20;
+const SHARED_LIMIT: usize = 1 << 20;
 const READY_BEFORE_SETUP: Duration = Duration::from_secs(10);
 
 impl Device {
     /// Loads the app for the first time, and runs `setup`. Anything amiss is an error.
     pub(super) async fn set_up(&mut self) -> Result<()> {
         self.load_and_run_setup().await?;
-        let (name, url, is_ready) = (&self.name, &self.url, self.until_ready(PAGE_PATIENCE).await?);
-        ensure!(is_ready, "{name}'s ready() hook was still not true {} s after {url} loaded", PAGE_PATIENCE.as_secs());
+        self.shared.loads_whole.store(!self.seen().incomplete, Relaxed);
+        ensure!(
+            self.until_ready(PAGE_PATIENCE).await?,
+            "{}'s ready() hook was still not true {} s after {} loaded{}",
+            self.name,
+            PAGE_PATIENCE.as_secs(),
+            self.url(),
+            self.picture_for_an_error().await
+        );
         Ok(())
     }
 
@@ -47,14 +56,21 @@ impl Device {
         self.link.drop_dead_sockets();
         self.link.load_page_until(Duration::MAX);
         self.observer.seen.send_modify(|seen| seen.ordered = true);
-        self.hook("setup", json!({ "device": self.observer.device })).await?;
+        let returned = self.json_hook("setup", Value::Null).await?.unwrap_or_default();
+        let is_a_url =
+            |text: &&str| ["http://", "https://", "/", "./", "?", "#"].iter().any(|start| text.starts_with(start));
+        if let Some(url) = returned.as_str().filter(is_a_url) {
+            let whole = url::Url::parse(&self.url())?.join(url);
+            let whole = whole.with_context(|| format!("{}'s setup() hook returned {url:?}", self.name))?;
+            *self.shared.url.lock().expect("no holder panics") = whole.into();
+        }
         // A form that the hook submitted is still on its way.
         self.lab.clock().sleep(Duration::from_secs(1)).await;
         self.load_for_certain().await
     }
 
     async fn load_for_certain(&self) -> Result<()> {
-        let (name, url) = (&self.name, &self.url);
+        let (name, url) = (&self.name, self.url());
         if let Some(problem) = self.load(false).await? {
             bail!(
                 "{name} could not load {url}: {problem}; the last answer was [{}]. Check `url` in [app]",
@@ -80,34 +96,54 @@ impl Device {
     }
 
     /// The hook's result as JSON text; `null` if it was undefined, and `false` if it could not run.
-    async fn hook(&self, hook: &str, argument: Value) -> Result<Value> {
-        let script = format!("globalThis.crosswireHook ? crosswireHook({}, {argument}) : false", json!(hook));
-        let call = self.page()?.evaluate_as(&script, ["act", "setup"].contains(&hook));
+    pub(super) async fn hook(&self, hook: &str, argument: Value) -> Result<Value> {
+        let (page, hooks, base) = (self.page()?, &self.hooks, self.url());
+        let (device, endpoint) = (&self.observer.device, &self.shared.endpoint);
+        let request =
+            HookRequest { hook, argument, device, shared: hooks.shared(), endpoint, target: &page.target, base: &base };
         let what = format!("{}'s {hook}() hook", self.name);
         // An act may wait for a few round trips.
-        let patience = PAGE_PATIENCE + self.link.delay() * 20;
-        match self.lab.within(patience, call).await.with_context(|| format!("in {what}"))? {
-            None => bail!("{what} did not return within {} s", patience.as_secs()),
-            Some(Err(error)) if error.is::<Thrown>() => {
-                let thrown = excerpt(&error.to_string(), 1000).replace("<anonymous>:", "hooks, line ");
-                let is_theirs = |line: &&str| {
-                    !["at call ", "at async call ", "at preparePage ", "at encode ", "at toJson "]
-                        .iter()
-                        .any(|frame| line.contains(frame))
-                };
-                let hint = match thrown.starts_with("ReferenceError") {
-                    true => "\nHooks see the DOM and `window`, but not the variables of the app's modules",
-                    false => "",
-                };
-                bail!(
-                    "{what}, or the hooks' own start, threw {}{hint}",
-                    Vec::from_iter(thrown.lines().take_while(is_theirs)).join("\n")
-                )
-            }
-            // The page left in mid-call. If it crashed, the next wait says so.
-            Some(Err(_)) => Ok(false.into()),
-            Some(Ok(result)) => Ok(result),
+        let patience = hooks.patience + self.link.delay() * 20;
+        let call = self.lab.within(patience, hooks.runner.call(page, request));
+        let Some(reply) = call.await.with_context(|| format!("in {what}"))? else {
+            bail!("{what} did not return within {} s{}", patience.as_secs(), self.picture_for_an_error().await)
+        };
+        let HookReply { result, shared, thrown, has_left, is_time_out } = reply?;
+        if let Some(shared) = shared {
+            ensure!(shared.len() <= SHARED_LIMIT, "{what} left over {} MiB in `shared`", SHARED_LIMIT >> 20);
+            *hooks.shared.lock().expect("no holder panics") = shared;
         }
+        let may_give_up = hooks.has_met_a_fault.load(Relaxed) && !(hook == "act" && hooks.must_act.load(Relaxed));
+        match thrown {
+            // A driver outlives the page, so it can go on with what it has begun.
+            _ if has_left && !(hooks.is_a_driver && ["setup", "init"].contains(&hook)) => Ok(false.into()),
+            None => Ok(result),
+            Some(thrown) if is_time_out && may_give_up && ["act", "ready", "state", "invariant"].contains(&hook) => {
+                self.lab.journal().event(&self.name, Event::Problem { text: format!("{hook}() gave up: {thrown}") });
+                self.lab.journal().hint(format!("{what} gave up after a fault: {thrown}"));
+                Ok(false.into())
+            }
+            Some(thrown) => {
+                bail!("{what}, or the hooks' own start, threw {thrown}{}", self.picture_for_an_error().await)
+            }
+        }
+    }
+
+    /// Saves a picture of the page, and returns a line that says where.
+    async fn picture_for_an_error(&self) -> String {
+        let folder = self.lab.journal().folder().unwrap_or_default();
+        let saved = self.save_picture().await.ok().flatten();
+        saved.map(|file| format!("\nThe page then: {}", folder.join(file).display())).unwrap_or_default()
+    }
+
+    /// Returns the file's name, if the page can be drawn.
+    async fn save_picture(&self) -> Result<Option<String>> {
+        if self.seen().hidden || self.seen().crashed || self.seen().begun == 0 || self.is_asleep() {
+            return Ok(None);
+        }
+        let file = file_name(&format!("{}.png", self.name));
+        let picture = self.lab.wait_for("a screenshot", PAGE_PATIENCE, self.page()?.screenshot()).await?;
+        self.lab.journal().save(&file, &picture).map(|()| Some(file))
     }
 
     async fn text_hook(&self, hook: &str, argument: Value) -> Result<Option<String>> {
@@ -129,7 +165,7 @@ impl Device {
         Ok(Some(text))
     }
 
-    async fn json_hook(&self, hook: &str, argument: Value) -> Result<Option<Value>> {
+    pub(super) async fn json_hook(&self, hook: &str, argument: Value) -> Result<Option<Value>> {
         Ok(self.text_hook(hook, argument).await?.map(|text| serde_json::from_str(&text)).transpose()?)
     }
 
@@ -155,8 +191,7 @@ impl Device {
             return Ok(None);
         }
         let random = seed_words(self.seed, &format!("act {step}"));
-        let result =
-            self.json_hook("act", json!({ "device": self.observer.device, "step": step, "random": random })).await?;
+        let result = self.json_hook("act", json!({ "step": step, "random": random })).await?;
         let shown = excerpt(&result.as_ref().map_or("nothing".into(), Value::to_string), 400);
         self.lab.journal().event(&self.name, Event::Acted { result: shown });
         Ok(result)
@@ -178,7 +213,8 @@ impl Device {
 
     pub(super) async fn connected_peers(&self) -> Result<u64> {
         let may_have_any = self.page.is_some() && self.observer.peers_opened() > 0;
-        Ok(if may_have_any { self.hook("peers", Value::Null).await?.as_u64().unwrap_or(0) } else { 0 })
+        let count = if may_have_any { self.evaluate("globalThis.crosswirePeers?.()").await.ok() } else { None };
+        Ok(count.and_then(|count| count.as_u64()).unwrap_or(0))
     }
 
     /// `facts` has the hook's other arguments.
@@ -197,9 +233,8 @@ impl Device {
             let text = log.as_str().map_or_else(|| format!("{log:#}"), String::from);
             self.lab.journal().save(&format!("{}-app.log", self.name), text.as_bytes())?;
         }
-        if failed && !self.seen().hidden {
-            let picture = self.lab.wait_for("a screenshot", PAGE_PATIENCE, self.page()?.screenshot()).await?;
-            self.lab.journal().save(&format!("{}.png", self.name), &picture)?;
+        if failed {
+            self.save_picture().await?;
         }
         Ok(())
     }

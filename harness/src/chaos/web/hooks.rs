@@ -1,14 +1,16 @@
-//! Turns the user's ES module into a function that can run before a page's own scripts, and checks what it exports.
-//!
-//! A real module is always evaluated later than those scripts, and a content security policy may forbid it.
+//! The user's hooks, of either kind: loading them, and checking what they export.
 
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::driver::Driver;
+use super::hook_runner::{HookRunner, InPage};
 use super::module::Module;
 use crate::browser::{Page, Thrown};
 use crate::config::{SIZE_LIMIT, read_text};
@@ -20,6 +22,15 @@ pub(super) struct Hooks {
     pub loader: String,
     /// Whether `init` may still be at work when it returns.
     pub init_may_wait: bool,
+    pub runner: Box<dyn HookRunner>,
+    pub is_a_driver: bool,
+    /// How long a hook may take.
+    pub patience: Duration,
+    /// The run's `shared` object, as text.
+    pub shared: Mutex<String>,
+    /// Whether a fault may explain that a driver waited in vain: to read a state, and to act.
+    pub has_met_a_fault: AtomicBool,
+    pub must_act: AtomicBool,
     file_name: String,
     found: OnceLock<Vec<String>>,
 }
@@ -33,9 +44,12 @@ pub(super) struct Export {
     is_function: bool,
 }
 
+/// Turns an ES module into a function that can run before a page's own scripts. A real module is always evaluated
+/// later than those, and a content security policy may forbid it.
 pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
     let text = read_text(file, SIZE_LIMIT)?.replace("\r\n", "\n");
-    let file_name = file.file_name().unwrap_or_default().display().to_string();
+    let hooks = Hooks::new(InPage, file);
+    let file_name = &hooks.file_name;
     let module = Module::parse(&text).map_err(|error| anyhow::anyhow!("{file_name}, {error}"))?;
     let fields: String = module.exports.iter().map(|(name, local)| format!("{}: {local},", json!(name))).collect();
     let loader = format!(
@@ -54,10 +68,34 @@ pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
         "{file_name} has a `check` that nothing calls; `export` it"
     );
     let init_may_wait = text.contains("init") && ["await", "Promise", ".then"].iter().any(|sign| text.contains(sign));
-    Ok(Hooks { loader, init_may_wait, file_name, found: OnceLock::new() })
+    Ok(Hooks { loader, init_may_wait, ..hooks })
 }
 
 impl Hooks {
+    fn new(runner: impl HookRunner + 'static, file: &Path) -> Self {
+        Self {
+            loader: "(async (done) => done({}))".into(),
+            init_may_wait: false,
+            runner: Box::new(runner),
+            is_a_driver: false,
+            patience: Duration::from_secs(30),
+            shared: Mutex::new("{}".into()),
+            has_met_a_fault: false.into(),
+            must_act: false.into(),
+            file_name: file.file_name().unwrap_or_default().display().to_string(),
+            found: OnceLock::new(),
+        }
+    }
+
+    pub fn of_driver(driver: Driver, file: &Path) -> Self {
+        // Longer than Playwright's own time-outs, whose errors say more.
+        Self { is_a_driver: true, patience: Duration::from_secs(120), ..Self::new(driver, file) }
+    }
+
+    pub fn shared(&self) -> String {
+        self.shared.lock().expect("no holder panics").clone()
+    }
+
     pub fn has(&self, hook: &str) -> bool {
         self.found.get().is_some_and(|found| found.iter().any(|name| name == hook))
     }

@@ -1,5 +1,6 @@
 //! A web app as the subject of a run: which function carries out each kind of step, and what the checks read.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -7,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::app::App;
 use super::device::Device;
+use super::inspection::Inspection;
 use crate::chaos::history::History;
 use crate::chaos::judge::StateText;
 use crate::chaos::step::{Sockets, Step};
@@ -69,6 +71,22 @@ impl Subject for App {
         Ok(Some(name))
     }
 
+    fn expect_health(&self) {
+        self.devices[0].hooks.must_act.store(true, Relaxed);
+    }
+
+    fn new_picture(&mut self, tab: &str) -> Option<String> {
+        self.device(tab).ok()?.observer.recorder.take_picture()
+    }
+
+    async fn reach(&mut self, step: Option<usize>) -> Result<()> {
+        let is_there = |inspection: &mut Inspection| step.is_none_or(|step| inspection.step == Some(step));
+        match self.inspection.take_if(is_there) {
+            Some(inspection) => inspection.hold(&self.lab, &self.devices).await,
+            None => Ok(()),
+        }
+    }
+
     fn obstacle_to(&self, step: &Step) -> Option<String> {
         let Step::Down { service } = step else { return None };
         let clients = self.stack.clients_of(service, false);
@@ -82,6 +100,7 @@ impl Subject for App {
 
     async fn apply(&mut self, step: &Step) -> Result<()> {
         self.missed = false;
+        self.devices[0].hooks.has_met_a_fault.fetch_or(step.rule().is_fault, Relaxed);
         match step {
             Step::Wait { ms } => self.lab.pause(Duration::from_millis((*ms).into())).await?,
             Step::Checkpoint {} => {}

@@ -9,13 +9,22 @@ use headless_chrome::protocol::cdp::{Fetch, Inspector, Page as PageDomain, Runti
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::device_settings::DeviceSettings;
 use super::hooks::Hooks;
+use super::recording::TabRecorder;
 use crate::browser::{Browser, BrowserEvent, DevTools, Page, evaluate};
 use crate::journal::{Event, Verdict, excerpt};
 use crate::lab::{Lab, Link};
 use crate::random::Random;
 
 const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("skew.js"), include_str!("scope.js"));
+
+const PAGE_SCRIPTS: &str = concat!(
+    include_str!("json.js"),
+    include_str!("hook_caller.js"),
+    include_str!("channel_messages.js"),
+    include_str!("page.js")
+);
 
 /// What the present tab has been seen to do.
 #[derive(Clone, Debug, Default)]
@@ -34,20 +43,29 @@ pub(super) struct Seen {
     pub ordered: bool,
 }
 
+#[derive(Clone, Copy)]
+struct DeviceTraits {
+    seed: u64,
+    skew_ms: i32,
+    has_a_driver: bool,
+}
+
 /// What a device's tabs and workers share.
 pub(super) struct Observer {
     pub lab: Lab,
     pub name: String,
     /// The name of the tab's device.
     pub device: String,
-    skew_ms: i32,
+    traits: DeviceTraits,
+    pub recorder: TabRecorder,
+    /// The run's `shared` object, as the next document will get it.
+    shared: Mutex<String>,
     peers_opened: AtomicU64,
     further_tabs: Mutex<Vec<Arc<Self>>>,
     pub seen: watch::Sender<Seen>,
     /// A kind of UDP traffic that a page in a portable lab was seen to use.
     pub udp_use: OnceLock<String>,
     link: Link,
-    seed: u64,
     /// How many random streams have been handed out, for each purpose.
     streams: Mutex<HashMap<String, u32>>,
     /// The target of the present tab, and the number of its script for new documents.
@@ -56,8 +74,15 @@ pub(super) struct Observer {
 
 impl Observer {
     /// Prepares the service workers and shared workers that `browser` will start.
-    pub fn attach(lab: &Lab, name: &str, seed: u64, skew_ms: i32, link: Link, browser: &Browser) -> Arc<Self> {
-        let observer = Self::new(lab, [name; 2], seed, skew_ms, link);
+    pub fn attach(
+        lab: &Lab,
+        name: &str,
+        settings: &DeviceSettings,
+        link: Link,
+        browser: &Browser,
+    ) -> Result<Arc<Self>> {
+        let (skew_ms, has_a_driver) = (settings.conditions.of(name).skew_ms, settings.config.app()?.driver.is_some());
+        let observer = Self::new(lab, [name; 2], DeviceTraits { seed: settings.seed, skew_ms, has_a_driver }, link);
         let first = observer.clone();
         browser.session.on_event(move |event| {
             for tab in first.further_tabs.lock().expect("no holder panics").iter().chain([&first]) {
@@ -68,18 +93,32 @@ impl Observer {
             first.on_any_event(event);
         });
         auto_attach(&browser.session, false);
-        observer
+        Ok(observer)
     }
 
-    fn new(lab: &Lab, names: [&str; 2], seed: u64, skew_ms: i32, link: Link) -> Arc<Self> {
-        let (seen, udp_use, streams, current, peers_opened, further_tabs) = Default::default();
+    fn new(lab: &Lab, names: [&str; 2], traits: DeviceTraits, link: Link) -> Arc<Self> {
+        let (seen, udp_use, streams, current, peers_opened, further_tabs, recorder, shared) = Default::default();
         let (lab, [name, device]) = (lab.clone(), names.map(String::from));
-        Self { lab, name, device, skew_ms, peers_opened, further_tabs, seen, udp_use, link, seed, streams, current }
-            .into()
+        Self {
+            lab,
+            name,
+            device,
+            traits,
+            recorder,
+            shared,
+            peers_opened,
+            further_tabs,
+            seen,
+            udp_use,
+            link,
+            streams,
+            current,
+        }
+        .into()
     }
 
     pub fn for_further_tab(&self, name: &str) -> Arc<Self> {
-        let tab = Self::new(&self.lab, [name, &self.device], self.seed, self.skew_ms, self.link.clone());
+        let tab = Self::new(&self.lab, [name, &self.device], self.traits, self.link.clone());
         self.further_tabs.lock().expect("no holder panics").push(tab.clone());
         tab
     }
@@ -102,6 +141,7 @@ impl Observer {
             page.session.tell::<Fetch::Enable>(json!({ "patterns": [{ "resourceType": "Script" }] }));
         }
         self.prepare_next_document(&page.session, hooks);
+        self.recorder.watch(&self.lab, &page);
         // A navigation that overtook these would move to a new renderer without them.
         page.evaluate("0").await?;
         Ok(page)
@@ -116,25 +156,34 @@ impl Observer {
         let mut streams = self.streams.lock().expect("no holder panics");
         let count = streams.entry(purpose.into()).or_default();
         *count += 1;
-        seed_words(self.seed, &format!("{} {purpose} {count}", self.name))
+        seed_words(self.traits.seed, &format!("{} {purpose} {count}", self.name))
     }
 
     fn scope_script(&self, purpose: &str) -> String {
         format!(
             "{SCOPE_SCRIPTS}\nprepareScope({});",
-            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable(), "isTab": purpose == "load", "skew": self.skew_ms })
+            json!({ "seed": self.stream(purpose), "portable": self.lab.is_portable(), "isTab": purpose == "load", "skew": self.traits.skew_ms })
         )
+    }
+
+    /// Lets the next document's `init` see what the hooks have put in `shared` since the last one loaded.
+    pub fn renew_shared(&self, session: &DevTools, hooks: &Hooks) {
+        if *self.shared.lock().expect("no holder panics") != hooks.shared() {
+            self.prepare_next_document(session, hooks);
+        }
     }
 
     /// Each load gets its own random stream, and so its own copy of the script.
     fn prepare_next_document(&self, session: &DevTools, hooks: &Hooks) {
-        let ours =
-            format!("{}\n{}", self.scope_script("load"), concat!(include_str!("json.js"), include_str!("page.js")));
+        let (ours, shared) = (format!("{}\n{PAGE_SCRIPTS}", self.scope_script("load")), hooks.shared());
+        let is_recorded = self.lab.network().recorder().is_on();
+        let settings = json!({ "device": self.device, "shared": shared, "isRecorded": is_recorded });
+        *self.shared.lock().expect("no holder panics") = shared;
         // The user's code stays outside our function, so that it sees the page's globals and none of ours.
         // It comes first, with no line of ours above it, so that a stack trace has the file's line numbers.
-        let (theirs, name) = (hooks.loader.replacen('\n', " ", 1), json!(self.device));
+        let theirs = hooks.loader.replacen('\n', " ", 1);
         let source = format!(
-            "((hooks, start) => start(hooks))({theirs}, (hooks) => {{ {ours}\npreparePage({name}, hooks); }});"
+            "((hooks, start) => start(hooks))({theirs}, (hooks) => {{ {ours}\npreparePage({settings}, hooks); }});"
         );
         // Chromium numbers a session's scripts from 1, taking one more than the highest that it holds.
         // The first also runs in the empty tab, which stays if the first load never gets an answer.
@@ -182,13 +231,16 @@ impl Observer {
             }
             "Fetch.requestPaused" => {
                 let (session, request) = (event.session.clone(), json!({ "requestId": event.params["requestId"] }));
-                let initialised = evaluate(&session, "globalThis.crosswireHook?.('init')", false);
+                let initialised = evaluate(&session, "globalThis.crosswireHook?.()", false);
                 tokio::spawn(async move {
                     let _ = initialised.await;
                     session.tell::<Fetch::ContinueRequest>(request);
                 });
             }
-            _ => self.on_any_event(event),
+            _ => {
+                self.recorder.on_event(&self.lab, &self.name, event);
+                self.on_any_event(event);
+            }
         }
     }
 
@@ -214,10 +266,13 @@ impl Observer {
                 self.lab.sandbox().raise_alarm(Verdict::Inconclusive.because(reason));
             }
         } else if event.method == "Page.javascriptDialogOpening" {
-            self.lab.note(&self.name, format!("accepted the dialog {}", event.params["message"]));
-            let answer = json!({ "accept": true, "promptText": event.params["defaultPrompt"] });
-            event.session.tell::<PageDomain::HandleJavaScriptDialog>(answer);
-        } else if event.method == "Target.attachedToTarget" {
+            self.lab.note(&self.name, format!("showed the dialog {}", event.params["message"]));
+            // A driver accepts it itself, unless its hooks want to answer.
+            if !self.traits.has_a_driver {
+                let answer = json!({ "accept": true, "promptText": event.params["defaultPrompt"] });
+                event.session.tell::<PageDomain::HandleJavaScriptDialog>(answer);
+            }
+        } else if event.method == "Target.attachedToTarget" && event.params["targetInfo"]["type"] != "browser" {
             let (target, id) = (&event.params["targetInfo"], &event.params["sessionId"]);
             let session = event.session.child(id.as_str().unwrap_or_default());
             // A page that no other has opened is a tab of ours, which has a session already.

@@ -7,8 +7,9 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Selection, both, choose};
-use crate::channels::{CASES, Engine, Network, SharedSetup, cell_name, is_clocked};
+use crate::channels::{CASES, Engine, Network, SharedSetup, cell_name, grid_place, is_clocked};
 use crate::config::{KnownFailure, Member};
+use crate::journal::GridPlace;
 use crate::lab::Lab;
 use crate::lab::Launch;
 
@@ -50,8 +51,8 @@ pub(super) fn launches(selection: &Selection) -> Result<Vec<Launch>> {
     let launch = |((network, ..), cells): ((Network, _, _), Vec<Cell>)| {
         let part = |(case, [from, to]): &Cell| {
             let flags = ["--network", &network.to_string(), "--case", case, "--engines", &both(&from.name, &to.name)];
-            let title = format!("{network}: offerers down, answerers across");
-            let place = [title.as_str(), &from.name, &to.name];
+            let GridPlace { title, row, column } = grid_place(network, [from, to]);
+            let place = [title.as_str(), &row, &column];
             selection.cell(cell_name(network, case, [from, to]), from.is_browser() || to.is_browser(), place, &flags)
         };
         let parts: Vec<_> = cells.iter().map(part).collect();

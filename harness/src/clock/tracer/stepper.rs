@@ -176,6 +176,11 @@ impl Stepper {
     }
 
     fn step(&mut self) -> Result<()> {
+        if self.page.is_held.load(SeqCst) {
+            self.moved_at = Instant::now();
+            self.wake_what_is_due();
+            return self.pause(Duration::from_millis(10));
+        }
         if self.moved_at.elapsed() > STANDSTILL_LIMIT {
             self.moved_at = Instant::now();
             self.stops.notices.push(Notice::Stalled("the cell waits with no deadline. Use --real-time".into()));

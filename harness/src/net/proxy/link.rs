@@ -30,6 +30,7 @@ pub(super) struct Damage {
     pub reset: [bool; 2],
 }
 
+#[derive(Default)]
 pub(super) struct Open {
     pub route: Arc<Route>,
     /// The copy of the service that it leads to.
@@ -40,6 +41,12 @@ pub(super) struct Open {
     pub upgraded: bool,
     /// The WebSockets and event streams that it carries.
     pub streams: u64,
+    /// In a recorded run, the step that first damaged it.
+    pub damaged_by: Option<String>,
+    /// A request on it has yet to be answered in full, or it is no HTTP.
+    pub is_in_use: bool,
+    /// It is silent, and the device has closed its end.
+    pub is_abandoned: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +54,8 @@ pub(super) struct State {
     pub open: BTreeMap<u64, Open>,
     pub opened: u64,
     pub offline: bool,
+    /// Whether the device holds a connection that has gone silent.
+    is_half_open: bool,
     pub last_exchange: String,
     /// Services and copies, once for each fault that keeps them out of reach.
     blocked: Vec<String>,
@@ -203,7 +212,20 @@ impl Link {
 
     /// `name` is a service or a copy. Without one, every connection is meant.
     pub(crate) fn silence(&self, name: Option<&str>, directions: [bool; 2]) -> usize {
-        self.damage(name, directions, |damage| damage.silent = [0, 1].map(|way| damage.silent[way] || directions[way]))
+        let count = self
+            .damage(name, directions, |damage| damage.silent = [0, 1].map(|way| damage.silent[way] || directions[way]));
+        self.note_silence();
+        count
+    }
+
+    /// No step undoes this fault, so it lasts for as long as the device holds such a connection.
+    pub(super) fn note_silence(&self) {
+        let mut state = self.state();
+        let is_half_open =
+            state.open.values().any(|open| open.damage.borrow().silent.contains(&true) && !open.is_abandoned);
+        if std::mem::replace(&mut state.is_half_open, is_half_open) != is_half_open {
+            self.0.network.sandbox.journal().fault(&self.0.name, "half-open", is_half_open);
+        }
     }
 
     /// UDP has no reset, so its flows go silent.
@@ -221,19 +243,29 @@ impl Link {
         }
     }
 
+    /// Likewise for those that only wait in the pool. A browser drops them when its machine wakes or changes networks.
+    pub(crate) fn drop_idle_sockets(&self) {
+        for open in self.state().open.values().filter(|open| !open.is_in_use && open.streams == 0) {
+            open.damage.send_modify(|damage| damage.reset[0] |= damage.silent.contains(&true));
+        }
+    }
+
     /// The last HTTP request that was answered, with its status.
     pub(crate) fn last_exchange(&self) -> String {
         self.state().last_exchange.clone()
     }
 
     fn damage(&self, name: Option<&str>, silent_udp: [bool; 2], change: impl Fn(&mut Damage)) -> usize {
-        let state = self.state();
+        let State { open, udp, .. } = &mut *self.state();
         let is_hit =
             |route: &Route, copy: &str| !route.spared && name.is_none_or(|name| name == route.service || name == copy);
-        let tcp = state.open.values().filter(|open| !open.hot_reload && is_hit(&open.route, &open.copy));
-        let udp = state.udp.iter().filter(|(route, _)| is_hit(route, &route.destinations[0].name));
-        tcp.map(|open| open.damage.send_modify(&change)).count()
-            + udp.map(|(_, udp)| udp.silence(silent_udp)).sum::<usize>()
+        let tcp = open.values_mut().filter(|open| !open.hot_reload && is_hit(&open.route, &open.copy));
+        let udp = udp.iter().filter(|(route, _)| is_hit(route, &route.destinations[0].name));
+        let hit = |open: &mut Open| {
+            open.damaged_by.get_or_insert_with(|| self.0.network.recorder().present_step());
+            open.damage.send_modify(&change);
+        };
+        tcp.map(hit).count() + udp.map(|(_, udp)| udp.silence(silent_udp)).sum::<usize>()
     }
 
     /// For a change to who can be reached, which UDP follows at once.
@@ -288,12 +320,19 @@ impl Link {
     }
 
     pub(super) fn note_exchange(&self, number: u64, line: String) {
-        self.note(format!("#{number} {line}"));
+        self.note_unless_recorded(format!("#{number} {line}"));
         self.state().last_exchange = line;
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().expect("no holder panics")
+    }
+
+    /// For what a recorded run shows as a message.
+    pub(super) fn note_unless_recorded(&self, what: String) {
+        if !self.0.network.recorder().is_on() {
+            self.note(what);
+        }
     }
 
     pub(super) fn note(&self, what: impl std::fmt::Display) {

@@ -4,12 +4,14 @@
 //! when a response is owed.
 
 mod connection;
+mod decode;
 mod http;
 mod http2;
 mod link;
 mod meter;
 mod open_connection;
 mod pump;
+mod recording;
 mod route;
 mod socks;
 mod timing;

@@ -7,6 +7,7 @@ use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 
+use super::decode::Decoder;
 use super::http::{RequestKey, Seen, Sniffer};
 use super::link::{Damage, Link, Open};
 use super::route::{Direction, Route};
@@ -32,6 +33,8 @@ pub(super) struct Exchange {
     pub key: RequestKey,
     /// The status with which the link answers.
     pub refusal: u16,
+    /// Used only in a recorded run.
+    pub decoder: Decoder,
     pacing: Option<Pacing>,
 }
 
@@ -52,10 +55,7 @@ impl OpenConnection {
         let ((damage, watched), mut state) = (watch::channel(Damage::default()), link.state());
         state.opened += 1;
         let (number, sniffer) = (state.opened, Some(Sniffer::default()));
-        state.open.insert(
-            number,
-            Open { route: route.clone(), copy: copy.clone(), damage, hot_reload: false, upgraded: false, streams: 0 },
-        );
+        state.open.insert(number, Open { route: route.clone(), copy: copy.clone(), damage, ..Open::default() });
         let (refused, exchange) = (Notify::new(), Mutex::new(Exchange { sniffer, ..Exchange::default() }));
         Ok((Self { link: link.clone(), number, route, copy, damage: watched, refused, exchange }, service))
     }
@@ -95,9 +95,10 @@ impl OpenConnection {
             }
             None => {}
         }
-        if !sniffer.is_streaming() {
-            self.link.state().open.entry(self.number).and_modify(|open| open.streams = 0);
-        }
+        self.link.state().open.entry(self.number).and_modify(|open| {
+            open.is_in_use = sniffer.done || sniffer.is_answer_owed();
+            open.streams *= u64::from(sniffer.is_streaming());
+        });
         let is_spared = self.link.state().open.get(&self.number).is_some_and(|open| open.hot_reload);
         *pacing = self
             .link
@@ -119,6 +120,7 @@ impl Drop for OpenConnection {
             .unwrap_or_default();
         self.link.note(format!("#{} {ending}{unanswered}", self.number));
         self.link.state().open.remove(&self.number);
+        self.link.note_silence();
         self.link.0.closed.notify_waiters();
     }
 }

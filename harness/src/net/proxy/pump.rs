@@ -16,14 +16,33 @@ pub(super) const WINDOW: usize = 1 << 20;
 /// All that was sent in one instant, however the sender's writes were timed.
 #[derive(Default)]
 struct Burst {
+    sent: Duration,
     due: Duration,
     bytes: Vec<u8>,
     ends_it: bool,
 }
 
+/// The bursts that are on their way. Those that are left when the connection ends are lost.
+struct OnTheWay<'a>(&'a OpenConnection, Direction, VecDeque<Burst>);
+
+impl Drop for OnTheWay<'_> {
+    fn drop(&mut self) {
+        let Self(connection, direction, bursts) = self;
+        bursts.iter().for_each(|burst| {
+            connection.record(*direction, &burst.bytes, burst.sent, Some(connection.cause_of_loss()))
+        });
+    }
+}
+
 impl OpenConnection {
+    fn cause_of_loss(&self) -> String {
+        let step = self.link.state().open.get(&self.number).and_then(|open| open.damaged_by.clone());
+        step.unwrap_or("the receiver had closed the connection".into())
+    }
+
     pub async fn pump(&self, direction: Direction, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
-        let (mut queue, mut bytes) = (VecDeque::<Burst>::new(), Vec::with_capacity(64 << 10));
+        let mut on_the_way = OnTheWay(self, direction, VecDeque::new());
+        let (queue, mut bytes) = (&mut on_the_way.2, Vec::with_capacity(64 << 10));
         loop {
             let queued: usize = queue.iter().map(|burst| burst.bytes.len()).sum();
             let may_read = queued < WINDOW && queue.back().is_none_or(|last| !last.ends_it);
@@ -50,7 +69,7 @@ impl OpenConnection {
             };
             let due = self.link.arrival(&self.route, self.number);
             if queue.back().is_none_or(|last| last.due < due) {
-                queue.push_back(Burst { due, ..Burst::default() });
+                queue.push_back(Burst { sent: self.link.0.network.clock.now(), due, ..Burst::default() });
             }
             if let Some(last) = queue.back_mut() {
                 last.bytes.append(&mut bytes);
@@ -61,21 +80,33 @@ impl OpenConnection {
 
     /// Returns whether more can follow.
     async fn deliver(&self, direction: Direction, burst: Burst, to: &mut (impl AsyncWrite + Unpin)) -> bool {
-        let (Self { link, number, route, .. }, Burst { bytes, ends_it, .. }) = (self, burst);
+        let (Self { link, number, route, .. }, Burst { bytes, ends_it, sent, .. }) = (self, burst);
         let is_silent = self.damage.borrow().silent[direction as usize];
         let seen = self.observe(direction, &bytes, is_silent);
         let what = format!("{} bytes {} {}", bytes.len(), ["to", "from"][direction as usize], route.service);
         if is_silent {
-            link.note(format!("#{number} dropped {what}{}", if ends_it { ", and a close" } else { "" }));
+            self.record(direction, &bytes, sent, Some(self.cause_of_loss()));
+            link.note_unless_recorded(format!(
+                "#{number} dropped {what}{}",
+                if ends_it { ", and a close" } else { "" }
+            ));
+            link.state()
+                .open
+                .entry(*number)
+                .and_modify(|open| open.is_abandoned |= ends_it && direction == Direction::Up);
+            link.note_silence();
             return !ends_it;
         }
         if let Some(status) = link.refusal(route).filter(|_| seen == Some(Seen::Request { hot_reload: false })) {
+            self.record(direction, &bytes, sent, Some(format!("it was refused with {status}")));
             self.exchange().refusal = status;
             self.refused.notify_one();
             return false;
         }
         link.0.network.sandbox.journal().detail(&link.0.name, format!("#{number} carried {what}"));
-        let is_over = to.write_all(&bytes).await.is_err() || to.flush().await.is_err() || ends_it;
+        let has_failed = to.write_all(&bytes).await.is_err() || to.flush().await.is_err();
+        self.record(direction, &bytes, sent, has_failed.then(|| self.cause_of_loss()));
+        let is_over = has_failed || ends_it;
         if is_over {
             let _ = to.shutdown().await;
         }

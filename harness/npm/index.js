@@ -1,0 +1,2 @@
+// `defineDriver` only adds types.
+exports.defineDriver = (driver) => driver;
