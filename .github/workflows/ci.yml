@@ -47,7 +47,7 @@ jobs:
           key: tools-${{ hashFiles('harness/src/tools/pins.toml') }}
       - run: cargo xtask archive
       - name: Fill the cache for the shards
-        run: for tool in chromium signal-fish moq-library tsx firefox coturn nft go postgres redis; do crosswire-archive/crosswire tool "$tool"; done
+        run: for tool in chromium signal-fish moq-library tsx firefox coturn nft go postgres redis janus; do crosswire-archive/crosswire tool "$tool"; done
       - if: ${{ always() && steps.tools.outputs.cache-hit != 'true' }}
         uses: actions/cache/save@v4
         with:

@@ -23,6 +23,8 @@ pub mod config;
 mod engine;
 mod journal;
 pub mod lab;
+#[cfg(feature = "webrtc")]
+pub mod media;
 mod net;
 mod random;
 mod reentry;
@@ -30,6 +32,7 @@ mod report;
 mod sandbox;
 #[cfg(feature = "webrtc")]
 pub mod session;
+mod signals;
 mod stack;
 #[cfg(test)]
 mod testing;

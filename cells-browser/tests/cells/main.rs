@@ -3,6 +3,7 @@
 mod audio;
 mod channels;
 mod full;
+mod media;
 mod room_under_chaos;
 mod session;
 mod webtransport;

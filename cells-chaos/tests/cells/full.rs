@@ -1,8 +1,9 @@
-//! Cells whose tools are too large to fetch for every run. `--profile full` adds them.
+//! Cells that are too slow, or whose tools are too large, for every run. `--profile full` adds them.
 
 use crosswire::cell;
 use rstest::rstest;
 
+use crate::calls::{ROOM, a_step_tells_a_bug_from_health};
 use crate::languages::follows_the_clock;
 use crate::{config, in_package};
 
@@ -19,4 +20,11 @@ fn a_server_in(#[values("node", "python", "rust", "bun", "deno", "java", "erlang
 fn a_server_run_through(#[values("tsx", "wrangler")] tool: &str) {
     let config = config(&format!("apps/languages/{tool}/crosswire.toml"));
     cell(async |lab| follows_the_clock(lab, &config).await);
+}
+
+#[rstest]
+#[case::no_late_joiner("no-late-joiner", "reload")]
+#[case::no_rejoin("no-rejoin", "roam")]
+fn a_room(#[case] bug: &str, #[case] action: &str, #[values(true, false)] is_planted: bool) {
+    a_step_tells_a_bug_from_health(ROOM, bug, action, is_planted);
 }

@@ -2,6 +2,7 @@
 
 mod actions;
 mod board;
+mod calls;
 mod cards;
 mod clock;
 mod conditions;

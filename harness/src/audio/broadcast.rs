@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::contract::AudioEvent;
 use super::oracle::{self, Heard, Stretch, frame_at};
 use super::relay::Relay;
-use super::signal::spectrogram;
-use super::wav::Pcm;
+use super::spectrogram::spectrogram;
 use crate::journal::{Blame, Verdict, require};
 use crate::lab::{Lab, ProcessGroup, own_command};
+use crate::signals::Pcm;
 use crate::tools::Tool;
 
 /// The longest wait for any one event, beyond the time that the audio itself takes.

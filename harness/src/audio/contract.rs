@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) const SAMPLE_RATE: usize = 48_000;
-/// Samples in a frame, for each channel: 20 ms.
-pub(super) const FRAME_SAMPLES: usize = 960;
+pub(super) use crate::signals::{FRAME_SAMPLES, SAMPLE_RATE};
 pub(super) const FRAME_MICROS: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

@@ -9,8 +9,7 @@ mod oracle;
 pub(crate) mod peer;
 pub(crate) mod relay;
 mod scenarios;
-mod signal;
-mod wav;
+mod spectrogram;
 
 pub use self::broadcast::Peer;
 pub use self::cases::{CASES, run};

@@ -9,12 +9,9 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::contract::{FRAME_MICROS, FRAME_SAMPLES, SAMPLE_RATE};
-use super::signal::{AMPLITUDE, WINDOW, peak};
-use super::wav::Pcm;
 use crate::journal::require;
+use crate::signals::{Pcm, check_sound};
 
-const PITCH_TOLERANCE: f32 = 2.0;
-const LEAST_SIGNAL_TO_NOISE: f32 = 20.0;
 /// After a start, a gap or a change of tone, the decoder needs this many frames to settle.
 const WARM_UP_FRAMES: usize = 5;
 
@@ -88,45 +85,13 @@ fn spans<'a>(frames: impl Iterator<Item = &'a u64>) -> String {
     crate::journal::excerpt(&runs.collect::<Vec<_>>().join(", "), 120)
 }
 
-fn check_sound(pcm: &Pcm, samples: Range<usize>, hertz: &[u32]) -> Result<()> {
-    anyhow::ensure!(samples.len() >= WINDOW, "a stretch of audio is too short to examine");
-    let last = samples.end - WINDOW;
-    for start in (samples.start..last).step_by(WINDOW).chain([last]) {
-        for (channel, tone) in hertz.iter().enumerate() {
-            let found = peak(pcm.channel(channel, start));
-            let place =
-                || format!("channel {channel}, {:.1} s into what was heard,", start as f32 / SAMPLE_RATE as f32);
-            require!(found.amplitude > AMPLITUDE / 10.0, "{} is silent", place());
-            require!(
-                (found.hertz - *tone as f32).abs() <= PITCH_TOLERANCE,
-                "{} peaks at {:.1} Hz instead of {tone}",
-                place(),
-                found.hertz
-            );
-            let ratio = found.signal_to_noise;
-            require!(
-                ratio >= LEAST_SIGNAL_TO_NOISE,
-                "{} has a signal-to-noise ratio of {ratio:.1} dB, under {LEAST_SIGNAL_TO_NOISE}",
-                place()
-            );
-            require!(
-                (found.amplitude / AMPLITUDE - 1.0).abs() < 0.25,
-                "{} has the amplitude {:.2} instead of {AMPLITUDE}",
-                place(),
-                found.amplitude
-            );
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
 
-    use super::super::signal::tones;
     use super::*;
     use crate::Verdict;
+    use crate::signals::tones;
 
     const STEREO: &[u32] = &[440, 660];
 

@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use super::broadcast::{Broadcast, MemberOptions, Peer, frames};
 use super::contract::AudioEvent;
 use super::oracle::{Stretch, frame_at};
-use super::signal::tones;
 use crate::journal::{Verdict, require};
 use crate::lab::Lab;
 use crate::net::{Host, Impairment, UdpLink};
+use crate::signals::tones;
 
 /// Frames in a second.
 pub(super) const SECOND: u64 = 50;

@@ -49,6 +49,10 @@ pub(crate) struct BrowserOptions {
     pub keep_frozen_sockets: bool,
     /// It runs an app, whose timers must be exact and which may want WebGL. That is a little slower.
     pub is_a_device: bool,
+    /// It has a camera and a microphone that play files, and any page may use them.
+    pub has_camera: bool,
+    /// Names that resolve to the lab's own address.
+    pub lab_names: Vec<String>,
     /// Names that resolve to the host's loopback. No other name resolves at all.
     pub local_names: Vec<String>,
     pub flags: Vec<String>,
@@ -137,16 +141,21 @@ impl BrowserOptions {
             (self.keep_frozen_sockets, "DisconnectWebSocketOnBFCache"),
             // A lab's addresses and mapped names would count as another network than the page's.
             (true, "LocalNetworkAccessChecks"),
+            // In a process of its own, the microphone could not read its file.
+            (self.has_camera, "AudioServiceOutOfProcess"),
             (true, "SpareRendererForSitePerProcess"),
             // The network service is in the browser's process, for a quick start. It stays on an I/O thread, as
             // in a process of its own: on another, a busy machine now and then stalls a WebTransport stream for good.
             (true, "NetworkServiceDedicatedThread"),
         ];
         let disabled: Vec<_> = disabled.iter().filter(|(chosen, _)| *chosen).map(|(_, feature)| *feature).collect();
-        let mapped: String = self.local_names.iter().map(|name| format!("MAP {name} 127.0.0.1,")).collect();
+        // WebRTC looks a name up with a dot at its end.
+        let of_the_lab = self.lab_names.iter().map(|name| format!("MAP {name}. {},", lab.network().address()));
+        let mapped: String =
+            of_the_lab.chain(self.local_names.iter().map(|name| format!("MAP {name} 127.0.0.1,"))).collect();
         let mut flags = vec![
             format!("--disable-features={}", disabled.join(",")),
-            "--enable-features=NetworkServiceInProcess2".into(),
+            "--enable-features=NetworkServiceInProcess2,RunVideoCaptureServiceInBrowserProcess".into(),
         ];
         if !self.local_names.is_empty() {
             flags.push(format!("--host-resolver-rules={mapped}MAP * ~NOTFOUND,EXCLUDE 127.0.0.1,EXCLUDE ::1"));
@@ -154,6 +163,8 @@ impl BrowserOptions {
         let optional = [
             (self.is_a_device, "--enable-unsafe-swiftshader"),
             (!self.is_a_device, "--disable-software-rasterizer"),
+            (self.has_camera, "--use-fake-device-for-media-stream"),
+            (self.has_camera, "--use-fake-ui-for-media-stream"),
             (self.loopback, "--allow-loopback-in-peer-connection"),
             // In a lab /dev/shm is private and large; a container's may be too small for a renderer.
             (lab.is_portable(), "--disable-dev-shm-usage"),

@@ -1,7 +1,7 @@
 //! The table of cases.
 
 use super::pair::Pair;
-use super::signaling::CandidateStyle;
+use crate::engine::CandidateStyle;
 use crate::engine::Settings;
 use crate::lab::define_cases;
 

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::networks::Network;
 use super::pair::{ANSWERER, BOTH, ConnectionEnd, OFFERER, Pair, ROLES, broke, describe};
-use super::signaling::attribute;
+use crate::engine::Network;
+use crate::engine::attribute;
 use crate::engine::{Capability, EngineCommand, Payload, Settings};
 use crate::journal::{Blame, Verdict, fail, require};
 use crate::random::Random;

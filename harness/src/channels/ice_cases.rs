@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::data_cases::MAIN;
-use super::networks::Network;
 use super::pair::{ANSWERER, BOTH, ConnectionEnd, OFFERER, Pair, broke};
-use super::signaling::{CandidateStyle, attribute};
+use crate::engine::Network;
+use crate::engine::{CandidateStyle, attribute};
 use crate::engine::{Capability, EngineCommand, Settings};
 use crate::journal::{Verdict, require};
 

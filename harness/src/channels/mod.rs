@@ -4,16 +4,12 @@
 
 mod cases;
 mod data_cases;
-mod engines;
 mod ice_cases;
-mod networks;
 mod pair;
 mod setup;
-mod signaling;
 
 pub use self::cases::CASES;
 pub(crate) use self::cases::is_clocked;
-pub use self::engines::Engine;
-pub use self::networks::Network;
 pub use self::setup::run;
-pub(crate) use self::setup::{SharedSetup, cell_name, grid_place};
+pub(crate) use self::setup::{SharedSetup, cell_name};
+pub use crate::engine::{Engine, Network};

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::engines::PooledEngine;
-use super::networks::BuiltNetwork;
-use super::signaling::{CandidateStyle, Signaling};
+use crate::engine::BuiltNetwork;
+use crate::engine::PooledEngine;
+use crate::engine::{CandidateStyle, Signaling};
 use crate::engine::{Capability, EngineCommand, EngineEvent, Payload, Pc, Settings};
-use crate::journal::{Blame, Event, Verdict, excerpt};
+use crate::journal::{Blame, Verdict};
 use crate::lab::{Lab, ProcessGroup};
 use crate::net::Wire;
 
@@ -18,7 +18,7 @@ pub(super) const OFFERER: usize = 0;
 pub(super) const ANSWERER: usize = 1;
 pub(super) const BOTH: [usize; 2] = [OFFERER, ANSWERER];
 
-pub(super) const ROLES: [&str; 2] = ["offerer", "answerer"];
+pub(super) const ROLES: [&str; 2] = [crate::engine::ROLES[OFFERER], crate::engine::ROLES[ANSWERER]];
 
 /// Long enough for several retransmissions with their back-off.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
@@ -71,7 +71,7 @@ impl<'a> Pair<'a> {
             let (address, ice_servers) =
                 (built.hosts[if shares_host { 0 } else { side }].address(), built.ice_servers[side].clone());
             pair.ends[side].signaling.loopback_only = lab.is_portable();
-            pair.order(side, |pc| EngineCommand::Create { pc, address, ice_servers }).await;
+            pair.order(side, |pc| EngineCommand::Create { pc, address, ice_servers, video_codec: None }).await;
         }
         pair
     }
@@ -86,11 +86,7 @@ impl<'a> Pair<'a> {
 
     /// Ends the cell as `unsupported` unless `side` has the capability.
     pub fn require(&self, side: usize, capability: Capability) -> Result<()> {
-        ensure!(
-            self.can(side, capability),
-            Verdict::Unsupported.because(format!("{} lacks {}", self.name(side), json!(capability)))
-        );
-        Ok(())
+        self.engines[side].require(&self.name(side), capability)
     }
 
     pub fn wire(&self) -> Result<&'a Wire> {
@@ -103,13 +99,7 @@ impl<'a> Pair<'a> {
     }
 
     pub async fn order(&mut self, side: usize, command: impl FnOnce(Pc) -> EngineCommand) {
-        let (member, line) = (
-            self.engines[side].member,
-            serde_json::to_string(&command(self.pcs[side])).expect("commands are plain data"),
-        );
-        self.lab.journal().event(self.group.name(member), Event::Order { text: excerpt(&line, 1500) });
-        self.lab.clock().note_activity();
-        self.group.tell(member, &line).await;
+        self.engines[side].order(self.lab, self.group, command(self.pcs[side])).await;
     }
 
     pub async fn make_channel(&mut self, side: usize, label: &str, settings: Settings, negotiated: Option<u16>) {
@@ -148,11 +138,8 @@ impl<'a> Pair<'a> {
             if let Some(side) = members.iter().position(|member| self.group.exit(*member).is_some()) {
                 return Err(broke(side, "no-crash", self.group.describe_exit(members[side])));
             }
-            let has_news = |group: &ProcessGroup<EngineEvent>| {
-                members.iter().any(|member| !group.events(*member).is_empty() || group.exit(*member).is_some())
-            };
             let left = end.saturating_sub(self.lab.clock().now());
-            if left.is_zero() || !self.group.listen(left, has_news).await? {
+            if left.is_zero() || !self.group.listen(left, |group| group.has_news_of(&members)).await? {
                 return Ok(false);
             }
         }
@@ -174,7 +161,7 @@ impl<'a> Pair<'a> {
                 let reason = format!("stopped at {}: {} reported an error: {message}", self.layer(), self.name(side));
                 return Err(broke(side, "no-error", reason));
             }
-            EngineEvent::Hello { .. } => {}
+            EngineEvent::Hello { .. } | EngineEvent::Frame { .. } | EngineEvent::Sound { .. } => {}
         }
         if self.lab.is_portable() && self.ends[side].signaling.has_nothing_to_offer() {
             self.lab.require_namespaces(&format!("{}, which gathers nothing on loopback,", self.name(side)))?;

@@ -5,22 +5,17 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::cases::{is_clocked, play};
-use super::engines::{Engine, EnginePool};
-use super::networks::{BuiltNetwork, Network};
 use super::pair::{BOTH, Pair, ROLES};
 use crate::config::KnownFailure;
-use crate::journal::{GridPlace, Verdict};
+use crate::engine::{BuiltNetwork, Network};
+use crate::engine::{Engine, EnginePool};
+use crate::journal::Verdict;
 use crate::lab::Lab;
 
 /// Runs one of the [`CASES`](crate::channels::CASES).
 pub async fn run(lab: &Lab, case: &str, network: Network, offerer: &Engine, answerer: &Engine) -> Result<()> {
-    lab.record(|result| result.grid = Some(grid_place(network, [offerer, answerer])));
+    lab.record(|result| result.grid = Some(network.grid_place([&offerer.name, &answerer.name])));
     SharedSetup::new(lab, network, is_clocked(case)).await?.run(case, [offerer, answerer], &[]).await
-}
-
-pub(crate) fn grid_place(network: Network, [offerer, answerer]: [&Engine; 2]) -> GridPlace {
-    let title = format!("{network}: offerers down, answerers across");
-    GridPlace { title, row: offerer.name.clone(), column: answerer.name.clone() }
 }
 
 pub(crate) fn cell_name(network: Network, case: &str, [offerer, answerer]: [&Engine; 2]) -> String {
@@ -50,9 +45,7 @@ impl SharedSetup {
 
     pub async fn run(&mut self, case: &str, engines: [&Engine; 2], known: &[KnownFailure]) -> Result<()> {
         let outcome = self.try_run(case, engines).await;
-        if outcome.as_ref().is_err_and(|error| Verdict::of(error) != Verdict::Unsupported) {
-            self.pool.distrust();
-        }
+        self.pool.note_outcome(&outcome);
         let roles = BOTH.map(|side| (engines[side].name.as_str(), ROLES[side]));
         self.lab.allow_for_known_failures(&cell_name(self.built.network, case, engines), &roles, known, outcome)
     }
@@ -66,8 +59,7 @@ impl SharedSetup {
         let running = BOTH.map(|side| running[side.min(running.len() - 1)].clone());
 
         self.cells += 1;
-        built.wire.iter().for_each(|wire| wire.reset(1, built.network.impairment()));
-        let counted = built.firewall_count(lab).await?;
+        let counted = built.start_afresh(lab).await?;
         let mut pair = Pair::create(lab, built, &mut self.pool.group, running, self.cells).await;
         let outcome = async {
             for (side, needs) in built.network.needs().into_iter().enumerate() {

@@ -47,7 +47,7 @@ impl<S: Subject> Run<'_, S> {
         }
         self.take_plainly([Step::Wait { ms: 10_000 }]).await?;
 
-        let unchanged = self.subject.state_text(&stayers[0]).await? == before;
+        let unchanged = self.subject.has_hook("state") && self.subject.state_text(&stayers[0]).await? == before;
         Ok(unchanged.then(|| format!("{} changed nothing while {leaver} was away", stayers[0])))
     }
 

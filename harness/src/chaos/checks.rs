@@ -22,6 +22,8 @@ const WINDOW: (Duration, Duration) = (Duration::from_secs(10), Duration::from_se
 const UNDELAYED: Duration = Duration::from_secs(5);
 /// How long a page has to become ready before its login is taken to have run out, and an act to show any effect.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// How long picture and sound have to show, once they should be there.
+const CALL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each device's readings, with the time that they span.
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl<S: Subject> Run<'_, S> {
         self.undo_faults().await?;
         self.until_agreed(async |_, _| Ok(true)).await?;
         self.require_agreement("diverged", "after the calm of a checkpoint")?;
+        self.require_call(self.replay.settle, "after the calm of a checkpoint").await?;
         self.set_delays(true);
         Ok(())
     }
@@ -164,6 +167,22 @@ impl<S: Subject> Run<'_, S> {
         Err(self.failure(kind, format!("the states differ {settle} {when}: {}", self.difference())))
     }
 
+    /// In a call, everybody must come to play everybody's picture and sound within `limit`.
+    pub(super) async fn require_call(&mut self, limit: Duration, when: &str) -> Result<()> {
+        let (lab, act_first) = (self.lab, self.subject.has_hook("act").then_some(CALL_PATIENCE.min(limit)));
+        // It may take a click to join.
+        if let Some(wait) = act_first
+            && !lab.poll(wait, async || Ok(self.subject.call_complaint().is_none())).await?
+        {
+            for device in self.situation.open_tabs() {
+                self.apply(&Step::Act { device, step: 0 }).await?;
+            }
+        }
+        lab.poll(limit, async || Ok(self.subject.call_complaint().is_none())).await?;
+        let Some(complaint) = self.subject.call_complaint() else { return Ok(()) };
+        Err(self.failure("call", format!("{when}, {complaint}")))
+    }
+
     async fn complaint_of_check(&mut self) -> Result<Option<String>> {
         let Some(state) = judge::agreed(&self.last_states) else { return Ok(None) };
         self.subject.check_text(state, &self.history).await
@@ -171,13 +190,14 @@ impl<S: Subject> Run<'_, S> {
 
     pub(super) async fn judge_states(&mut self) -> Result<()> {
         self.require_agreement("diverged", "after the calm")?;
+        self.require_call(CALL_PATIENCE, "after the calm").await?;
         let Some(complaint) = self.complaint_of_check().await? else { return Ok(()) };
         Err(self.complaint("check", &complaint, complaint.clone()))
     }
 
     /// Devices can agree only because nothing has happened since their connections died.
     pub(super) async fn check_alive(&mut self) -> Result<()> {
-        if !self.makes(Check::Alive) {
+        if !self.makes(Check::Alive) || !self.subject.has_hook("act") || !self.subject.has_hook("state") {
             return Ok(());
         }
         self.subject.expect_health();
@@ -210,6 +230,8 @@ impl<S: Subject> Run<'_, S> {
         self.newcomer = if self.makes(Check::Newcomer) { self.subject.add_newcomer().await? } else { None };
         let Some(name) = self.newcomer.clone() else { return Ok(()) };
         self.until_agreed(async |_, _| Ok(true)).await?;
-        self.require_agreement("newcomer", &format!("after {name} joined"))
+        let when = format!("after {name} joined");
+        self.require_agreement("newcomer", &when)?;
+        self.require_call(self.replay.settle, &when).await
     }
 }

@@ -28,6 +28,7 @@
 
 mod away;
 pub(crate) mod batch;
+mod call_watch;
 mod checks;
 mod conditions;
 mod control;

@@ -82,6 +82,7 @@ impl<S: Subject> Run<'_, S> {
         let (initial, mut readings) = (self.look().await?.clone(), Readings::default());
         self.take_snapshot("at the start".into()).await;
         let played = async {
+            self.require_call(self.replay.settle, "before any fault").await?;
             let doubt = self.play(scenario, chaos, &initial).await?;
             self.settle(&mut readings).await?;
             self.judge_states().await.map(|()| doubt)
@@ -107,7 +108,7 @@ impl<S: Subject> Run<'_, S> {
     /// An action that only a server can confirm shows no effect until later, so the final states count too.
     fn doubt_if(&self, is_unchanged: bool) -> Option<String> {
         let acted = self.replay.steps.iter().any(|timed| matches!(timed.step, Step::Act { .. }));
-        (acted && !self.any_effect && is_unchanged)
+        (acted && self.subject.has_hook("state") && self.subject.has_hook("act") && !self.any_effect && is_unchanged)
             .then(|| "no action ever changed any state; check the `act` and `state` hooks".into())
     }
 
@@ -157,7 +158,7 @@ impl<S: Subject> Run<'_, S> {
     /// A draw can keep the one device that has the move away throughout. Such a run would prove nothing,
     /// so it goes on until the faults are undone and each device has acted.
     async fn make_up_for_no_effect(&mut self, initial: &States, taken: u32) -> Result<()> {
-        if self.any_effect {
+        if self.any_effect || !self.subject.has_hook("state") {
             return Ok(());
         }
         self.take_plainly(self.situation.undoing()).await?;

@@ -17,6 +17,8 @@ const LONGEST_PAUSE_MS: u64 = 30_000;
 pub(super) const SHORT_WAIT_MS: u32 = 8000;
 /// The longest wait while a device is awake: a hidden page is slowed most after five minutes.
 const LONGEST_WAIT_MS: u64 = 900_000;
+/// Media makes a wait costly. This outlasts the time-outs of ICE.
+const LONGEST_WAIT_IN_A_CALL_MS: u64 = 90_000;
 /// Weights are multiplied by this, so that they can be scaled in whole numbers.
 const UNIT: u64 = 60;
 
@@ -57,7 +59,11 @@ pub(super) fn draw(seed: u64, count: u32, targets: &Targets, chaos: &Chaos) -> V
         choices,
         situation: Situation::calm(targets),
         steps: Vec::new(),
-        wait_budget_ms: wait_ms.min(max_sleep_ms),
+        wait_budget_ms: wait_ms.min(max_sleep_ms).min(if targets.has_a_call {
+            LONGEST_WAIT_IN_A_CALL_MS
+        } else {
+            u64::MAX
+        }),
         sleep_budget_ms: sleep_ms.min(max_sleep_ms),
         paused_ms: 0,
     };

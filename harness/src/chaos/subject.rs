@@ -71,6 +71,18 @@ pub trait Subject {
         Ok(None)
     }
 
+    /// For a call: whose picture or sound somebody does not play now.
+    #[doc(hidden)]
+    fn call_complaint(&self) -> Option<String> {
+        None
+    }
+
+    /// Only a call may lack `act` and `state`.
+    #[doc(hidden)]
+    fn has_hook(&self, _hook: &str) -> bool {
+        true
+    }
+
     /// Called once no fault can explain any longer that an act can't be carried out.
     #[doc(hidden)]
     fn expect_health(&self) {}

@@ -20,6 +20,7 @@ pub struct Targets {
     pub(super) replicas: Vec<ReplicaFacts>,
     /// The tabs that devices may open besides their first.
     pub(super) further_tabs: Vec<String>,
+    pub(super) has_a_call: bool,
 }
 
 /// A device's first tab has the device's name.
@@ -57,7 +58,7 @@ impl From<Cast> for Targets {
             serves_devices: true,
             uses: Vec::new(),
         };
-        Self { replicas: cast.services.iter().map(facts).collect(), cast, further_tabs: Vec::new() }
+        Self { replicas: cast.services.iter().map(facts).collect(), cast, further_tabs: Vec::new(), has_a_call: false }
     }
 }
 
@@ -85,7 +86,7 @@ impl Targets {
         });
         let tabs = config.app()?.tabs;
         let further_tabs = cast.devices.iter().flat_map(|device| (2..=tabs).map(|tab| tab_name(device, tab))).collect();
-        Ok(Self { replicas: replicas.collect(), cast, further_tabs })
+        Ok(Self { replicas: replicas.collect(), cast, further_tabs, has_a_call: config.app()?.call })
     }
 
     pub(super) fn replica(&self, name: &str) -> Option<&ReplicaFacts> {

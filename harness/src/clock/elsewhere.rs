@@ -20,6 +20,7 @@ impl SharedClock {
     pub async fn until_a_port_opens(&self) {}
     pub fn note_activity(&self) {}
     pub fn pace_until(&self, _end: Duration, _is_wanted: bool) {}
+    pub fn use_even_grid(&self, _ticks: u64) {}
     pub fn hold(&self, _is_held: bool) {}
     pub fn tolerate_work(&self, _work: Duration) {}
     pub fn enrol(&self, _command: &mut Command, _timers: Timers) {}

@@ -78,6 +78,11 @@ impl Clock {
         Pacing(self.shared.get().inspect(|shared| shared.pace_until(end, true)).cloned(), end)
     }
 
+    /// From now on coarse timers fire at the multiples of `milliseconds`, whatever traffic there is.
+    pub(crate) fn use_even_grid(&self, milliseconds: u64) {
+        self.shared.get().inspect(|shared| shared.use_even_grid(milliseconds));
+    }
+
     /// Stops the shared clock, or lets it go on.
     pub(crate) fn hold(&self, is_held: bool) {
         self.shared.get().inspect(|shared| shared.hold(is_held));

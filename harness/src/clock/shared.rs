@@ -152,6 +152,10 @@ impl SharedClock {
         self.page.paced_until.store(pacing.iter().max().map_or(0, |end| end.as_nanos() as u64), SeqCst);
     }
 
+    pub fn use_even_grid(&self, ticks: u64) {
+        self.page.even_grid.store(ticks, SeqCst);
+    }
+
     pub fn hold(&self, is_held: bool) {
         self.page.is_held.store(is_held, SeqCst);
     }

@@ -25,6 +25,8 @@ pub struct SharedPage {
     pub first_timer: AtomicU64,
     /// The tick at which something last happened.
     pub active_at: AtomicU64,
+    /// If not 0, coarse timers fire at the multiples of this many ticks, however long the quiet.
+    pub even_grid: AtomicU64,
     /// Until this lab time, the clock runs no faster than real time.
     pub paced_until: AtomicU64,
     /// The CPU time that the lab may use without coming to rest.

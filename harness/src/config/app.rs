@@ -47,6 +47,12 @@ pub struct App {
     /// What the user has allowed, such as "notifications" or "clipboard-read".
     #[serde(default)]
     pub permissions: Vec<String>,
+    /// The app is a call: each device gets a camera and a microphone, and must play every other's picture and sound.
+    #[serde(default)]
+    pub call: bool,
+    /// The names of the STUN and TURN servers that pages use, such as "stun.example.com:19302". They lead to the lab's own.
+    #[serde(default)]
+    pub ice_hosts: Vec<String>,
 }
 
 /// The size of a page, in CSS pixels.
@@ -91,6 +97,24 @@ impl App {
         self.driver.as_ref().unwrap_or(&self.hooks)
     }
 
+    /// Only a call needs none.
+    pub(crate) fn has_no_hooks(&self, folder: &Path) -> bool {
+        self.call && *self.hooks_file() == hooks_js() && !folder.join(&self.hooks).exists()
+    }
+
+    /// Each of `ice_hosts` as a name, with its port if it has one.
+    pub(crate) fn ice_servers(&self) -> Result<Vec<(String, Option<u16>)>> {
+        let parse = |text: &String| {
+            let url = url::Url::parse(&format!("https://{text}")).ok().filter(|url| url.path() == "/");
+            let name = url.as_ref().and_then(url::Url::domain).filter(|name| !name.contains([',', '*']));
+            let hint = || {
+                format!("[app] `ice_hosts`: {text:?} should be like \"stun.example.com\" or \"stun.example.com:19302\"")
+            };
+            Ok((name.with_context(hint)?.into(), url.as_ref().and_then(url::Url::port)))
+        };
+        self.ice_hosts.iter().map(parse).collect()
+    }
+
     pub(super) fn check(&self, folder: &Path) -> Result<()> {
         ensure!(self.driver.is_none() || self.hooks == hooks_js(), "[app] has both `hooks` and `driver`; remove one");
         let sides = self.viewport.iter().flat_map(|viewport| [viewport.width, viewport.height]);
@@ -103,6 +127,10 @@ impl App {
                 .all(|part| (1..=8).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric()))
         };
         ensure!(self.locale.iter().all(is_a_tag), "[app] `locale` should be like \"de-DE\"");
+        self.ice_servers()?;
+        if self.has_no_hooks(folder) {
+            return Ok(());
+        }
         let key = if self.driver.is_some() { "[app] `driver`" } else { "[app] `hooks`" };
         text::read_text(&folder.join(self.hooks_file()), SIZE_LIMIT).context(key).map(drop)
     }

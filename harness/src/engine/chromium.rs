@@ -8,13 +8,19 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use super::protocol::EngineEvent;
 use super::running::RunningEngine;
 use crate::browser::Page;
+use crate::signals::MARK_SCRIPT;
+
+/// Defines `crosswireEngine`, in any browser.
+pub(super) fn page_script() -> String {
+    [MARK_SCRIPT, include_str!("media.js"), include_str!("page.js")].concat()
+}
 
 /// Starts the engine in `page`. Also returns those of its `reports` that are not the engine's.
 pub(crate) async fn start(
     page: &Page,
     mut reports: UnboundedReceiver<Value>,
 ) -> Result<(RunningEngine, UnboundedReceiver<Value>)> {
-    let script = include_str!("page.js");
+    let script = page_script();
     page.evaluate(&format!(
         "{script}\nconst obey = crosswireEngine((event) => crosswireReport(JSON.stringify(event)));"
     ))

@@ -43,7 +43,7 @@ pub(super) async fn start(lab: &Lab) -> Result<RunningEngine> {
          socket.onmessage = ({{ data }}) => obey(JSON.parse(data));",
         listener.local_addr()?
     );
-    let site = serve_page(&Host::default(), &format!("<script>{}{glue}</script>", include_str!("page.js")))?;
+    let site = serve_page(&Host::default(), &format!("<script>{}{glue}</script>", super::chromium::page_script()))?;
 
     let profile = lab.folder("firefox-profile")?;
     std::fs::write(profile.join("user.js"), PREFERENCES)?;

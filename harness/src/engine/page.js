@@ -1,6 +1,6 @@
 // A remote control for the browser's own RTCPeerConnection. See protocol.rs for the messages.
 
-/** @typedef {{ connection: RTCPeerConnection, channels: Map<string, RTCDataChannel>, queue: Promise<void> }} Peer */
+/** @typedef {MediaPeer & { channels: Map<string, RTCDataChannel>, queue: Promise<void> }} Peer */
 
 /**
  * @param {(event: object) => void} report
@@ -28,10 +28,10 @@ function crosswireEngine(report) {
     };
   }
 
-  /** @param {number} pc @param {RTCIceServer[]} iceServers @returns {Peer} */
-  function create(pc, iceServers) {
-    const connection = new RTCPeerConnection({ iceServers });
-    const peer = { connection, channels: new Map(), queue: Promise.resolve() };
+  /** @param {number} pc @param {RTCIceServer[]} iceServers @param {string} codec @returns {Peer} */
+  function create(pc, iceServers, codec) {
+    const connection = new RTCPeerConnection({ iceServers, bundlePolicy: codec ? "max-bundle" : "balanced" });
+    const peer = { connection, codec, sections: [], stops: [], channels: new Map(), queue: Promise.resolve() };
     connection.onicecandidate = ({ candidate }) => report({ event: "candidate", pc, candidate });
     connection.oniceconnectionstatechange = () => report({ event: "ice", pc, state: connection.iceConnectionState });
     connection.onconnectionstatechange = () => report({ event: "state", pc, state: connection.connectionState });
@@ -60,7 +60,14 @@ function crosswireEngine(report) {
     const { connection } = peer;
     const { pc, label } = command;
     const channel = /** @type {RTCDataChannel} */ (peer.channels.get(label));
+    const arrange = () => arrangeSections(peer, (fields) => peers.has(pc) && report({ pc, ...fields }));
     switch (command.op) {
+      case "add_section":
+      case "relay":
+      case "play":
+      case "receive":
+        noteMediaCommand(peer, command, peers.get(command.from));
+        return arrange();
       case "channel":
         return watch(pc, peer, connection.createDataChannel(label, {
           ordered: command.ordered,
@@ -73,6 +80,7 @@ function crosswireEngine(report) {
         return describe(pc, connection, await connection.createOffer({ iceRestart: command.ice_restart }));
       case "accept":
         await connection.setRemoteDescription({ type: command.kind, sdp: command.sdp });
+        await arrange();
         return command.kind === "offer" ? describe(pc, connection, await connection.createAnswer()) : undefined;
       case "candidate":
         return connection.addIceCandidate(command.candidate ?? undefined);
@@ -93,11 +101,13 @@ function crosswireEngine(report) {
     const { pc } = command;
     const fail = (/** @type {unknown} */ error) => report({ event: "error", pc, message: String(error) });
     try {
-      if (command.op === "create") peers.set(pc, create(pc, command.ice_servers));
+      if (command.op === "create") peers.set(pc, create(pc, command.ice_servers, command.video_codec));
       const peer = peers.get(pc);
       // At once, since a `send` ahead of it may wait for good.
-      if (command.op === "close" && peers.delete(pc)) peer?.connection.close();
-      else if (peer) peer.queue = peer.queue.then(() => (peers.has(pc) ? obey(peer, command) : undefined)).catch(fail);
+      if (command.op === "close" && peer && peers.delete(pc)) {
+        peer.connection.close();
+        stopMedia(peer);
+      } else if (peer) peer.queue = peer.queue.then(() => (peers.has(pc) ? obey(peer, command) : undefined)).catch(fail);
     } catch (error) {
       fail(error);
     }

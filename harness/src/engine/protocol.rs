@@ -9,6 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::media_protocol::{MediaKind, Signal, VideoCodec};
+
 pub const PROTOCOL_VERSION: u32 = 1;
 
 /// Numbers a peer connection. Crosswire chooses it, and never uses one twice.
@@ -35,6 +37,9 @@ pub enum EngineCommand {
         address: IpAddr,
         /// The only STUN and TURN servers to use; none if empty.
         ice_servers: Vec<IceServer>,
+        /// Only for a connection with media: the one video codec to negotiate. Audio is Opus.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        video_codec: Option<VideoCodec>,
     },
     /// Make a data channel. Report `open` when it opens.
     Channel {
@@ -66,6 +71,27 @@ pub enum EngineCommand {
     CloseChannel { pc: Pc, label: String },
     /// Report the selected candidate pair as `path`, or an `error` if there is none yet. Only with the capability `path`.
     Path { pc: Pc },
+    /// Add a media section that sends and receives, for the next offer. Sections are numbered from 0, in the order in
+    /// which either end adds them. Only with the capability `media`.
+    AddSection {
+        pc: Pc,
+        kind: MediaKind,
+        /// Send the layers `low` and `high`. Only with the capability `media-source`.
+        simulcast: bool,
+    },
+    /// From now on, send on each section what arrives on the same section of the connection `from`, which may be `pc`
+    /// itself. Pass requests for key frames the other way. Only with the capability `media`.
+    Relay {
+        pc: Pc,
+        from: Pc,
+        /// For each section that arrives as simulcast, the layer to send. Only with the capability `simulcast`.
+        layers: Vec<String>,
+    },
+    /// Send a signal on a section, or with null nothing, and report what arrives there as `frame` or `sound`. It may come
+    /// before the section does. Only with the capability `media-source`.
+    Play { pc: Pc, section: usize, signal: Option<Signal> },
+    /// Say in the next description whether a section receives. Only with the capability `media-source`.
+    Receive { pc: Pc, section: usize, wanted: bool },
     /// Close the connection, and say no more about it.
     Close { pc: Pc },
 }
@@ -109,6 +135,10 @@ pub enum EngineEvent {
     Closed { pc: Pc, label: String },
     /// The types of the selected pair's candidates: `host`, `srflx`, `prflx` or `relay`.
     Path { pc: Pc, local: String, remote: String },
+    /// A video frame was decoded. `mark` has a bit for each of its blocks.
+    Frame { pc: Pc, section: usize, mark: u32, width: u32 },
+    /// Sound was played: one channel of little-endian 16-bit samples at 48 kHz.
+    Sound { pc: Pc, section: usize, base64: String },
     /// The stack refused a command.
     Error { pc: Pc, message: String },
 }
@@ -135,6 +165,18 @@ pub enum Capability {
     Negotiated,
     /// Obeys `path`.
     Path,
+    /// Obeys `add_section` and `relay`, for Opus and VP8.
+    Media,
+    /// Obeys `play` and `receive`.
+    MediaSource,
+    /// Receives simulcast.
+    Simulcast,
+    /// Also relays VP9.
+    Vp9,
+    /// Also relays H.264.
+    H264,
+    /// Also relays AV1.
+    Av1,
 }
 
 /// Which half of a negotiation a description is.
@@ -230,6 +272,10 @@ impl EngineCommand {
         | Rollback { pc }
         | CloseChannel { pc, .. }
         | Path { pc }
+        | AddSection { pc, .. }
+        | Relay { pc, .. }
+        | Play { pc, .. }
+        | Receive { pc, .. }
         | Close { pc }) = self;
         *pc
     }
@@ -243,6 +289,7 @@ impl EngineEvent {
                 Some(*pc)
             }
             Message { pc, .. } | Closed { pc, .. } | Path { pc, .. } | Error { pc, .. } => Some(*pc),
+            Frame { pc, .. } | Sound { pc, .. } => Some(*pc),
             Hello { .. } => None,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use super::media_protocol::VideoCodec;
 use super::protocol::{EngineCommand, EngineEvent, IceServer, Pc};
 
 /// A running stack.
@@ -14,10 +15,17 @@ pub(crate) struct RunningEngine {
     pub events: UnboundedReceiver<EngineEvent>,
 }
 
+/// What `create` says.
+pub(super) struct ConnectionSettings {
+    pub address: IpAddr,
+    pub ice_servers: Vec<IceServer>,
+    pub video_codec: Option<VideoCodec>,
+}
+
 /// Sends the events of one connection.
 #[derive(Clone)]
 pub(super) struct Reporter {
-    pc: Pc,
+    pub pc: Pc,
     events: UnboundedSender<EngineEvent>,
 }
 
@@ -34,7 +42,7 @@ impl Reporter {
 impl RunningEngine {
     /// `Create` starts `serve` with a queue of that connection's commands, and `Close` ends the queue.
     pub(super) fn with_a_task_for_each_connection<F>(
-        serve: fn(Reporter, IpAddr, Vec<IceServer>, UnboundedReceiver<EngineCommand>) -> F,
+        serve: fn(Reporter, ConnectionSettings, UnboundedReceiver<EngineCommand>) -> F,
     ) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -44,10 +52,14 @@ impl RunningEngine {
         let send = move |command: EngineCommand| {
             let (mut queues, pc) = (queues.lock().expect("no holder panics"), command.pc());
             match command {
-                EngineCommand::Create { address, ice_servers, .. } => {
+                EngineCommand::Create { address, ice_servers, video_codec, .. } => {
                     let (queue, commands) = mpsc::unbounded_channel();
                     queues.insert(pc, queue);
-                    tokio::spawn(serve(Reporter { pc, events: events.clone() }, address, ice_servers, commands));
+                    tokio::spawn(serve(
+                        Reporter { pc, events: events.clone() },
+                        ConnectionSettings { address, ice_servers, video_codec },
+                        commands,
+                    ));
                 }
                 EngineCommand::Close { .. } => _ = queues.remove(&pc),
                 command => _ = queues.get(&pc).map(|queue| queue.send(command)),

@@ -24,8 +24,8 @@ pub(crate) enum BuiltIn {
     Str0m,
 }
 
-const EVERYTHING: [Capability; 9] =
-    [Stun, Turn, TurnTcp, Ipv6, IceRestart, Rollback, PartialReliability, Negotiated, Path];
+const USUAL: [Capability; 13] =
+    [Stun, Turn, TurnTcp, Ipv6, IceRestart, Rollback, PartialReliability, Negotiated, Path, Media, Vp9, H264, Av1];
 
 /// Returns the exit code.
 pub(crate) async fn run(which: BuiltIn, loopback: bool) -> Result<i32> {
@@ -35,7 +35,8 @@ pub(crate) async fn run(which: BuiltIn, loopback: bool) -> Result<i32> {
 }
 
 async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: bool) -> Result<()> {
-    let mut capabilities = BTreeSet::from(EVERYTHING);
+    let mut capabilities = BTreeSet::from(USUAL);
+    capabilities.insert(if matches!(which, BuiltIn::Chromium | BuiltIn::Firefox) { MediaSource } else { Simulcast });
     let locked = |name| crate::tools::locked_version(name).to_owned();
     let (RunningEngine { send, mut events }, version) = match which {
         BuiltIn::WebrtcRs => (webrtc_rs::start(), locked("webrtc")),
@@ -44,10 +45,16 @@ async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: 
             capabilities.retain(|capability| ![Stun, Turn, TurnTcp, Rollback].contains(capability));
             (str0m::start(), locked("str0m"))
         }
-        BuiltIn::Firefox => (firefox::start(lab).await?, lab.tool(Tool::Firefox)?.version),
+        BuiltIn::Firefox => {
+            // The media half of the page does not work in Firefox.
+            capabilities.retain(|capability| ![Media, MediaSource, Vp9, H264, Av1].contains(capability));
+            (firefox::start(lab).await?, lab.tool(Tool::Firefox)?.version)
+        }
         BuiltIn::Chromium => {
+            let flags = vec!["--autoplay-policy=no-user-gesture-required".into()];
             let ScriptPage { browser, page, reports, .. } =
-                ScriptPage::start(lab, "engine", BrowserOptions { loopback, ..BrowserOptions::default() }).await?;
+                ScriptPage::start(lab, "engine", BrowserOptions { loopback, flags, ..BrowserOptions::default() })
+                    .await?;
             *slot = Some(browser);
             (chromium::start(&page, reports).await?.0, lab.record(|result| result.tools[Tool::Chromium.name()].clone()))
         }

@@ -12,15 +12,17 @@ use str0m::{Candidate, IceConnectionState, Input, Output, Rtc};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::media_protocol::MediaKind;
 use super::protocol::{EngineCommand, EngineEvent, Payload, SdpKind, Settings};
-use super::running::{Reporter, RunningEngine};
+use super::running::{ConnectionSettings, Reporter, RunningEngine};
+use super::str0m_media::{RELAYS, Sections, with_only};
 
 /// The default, 128 KiB, could never take a message of the size that str0m advertises.
 const SEND_BUFFER: usize = 2 << 20;
 
 pub(super) fn start() -> RunningEngine {
-    RunningEngine::with_a_task_for_each_connection(|reporter, address, _, commands| async move {
-        if let Err(error) = Connection::serve(reporter.clone(), address, commands).await {
+    RunningEngine::with_a_task_for_each_connection(|reporter, settings, commands| async move {
+        if let Err(error) = Connection::serve(reporter.clone(), settings, commands).await {
             reporter.error(error);
         }
     })
@@ -41,15 +43,23 @@ struct Connection {
     /// The remote addresses that were signalled, and the one that data goes to.
     signalled: Vec<(SocketAddr, String)>,
     destination: Option<SocketAddr>,
+    planned_sections: Vec<MediaKind>,
+    sections: Sections,
 }
 
 impl Connection {
-    async fn serve(reporter: Reporter, address: IpAddr, mut commands: UnboundedReceiver<EngineCommand>) -> Result<()> {
-        let socket = UdpSocket::bind((address, 0)).await?;
+    async fn serve(
+        reporter: Reporter,
+        settings: ConnectionSettings,
+        mut commands: UnboundedReceiver<EngineCommand>,
+    ) -> Result<()> {
+        let mut relayed = RELAYS.inbox(reporter.pc);
+        let socket = UdpSocket::bind((settings.address, 0)).await?;
+        let config = settings.video_codec.into_iter().fold(Rtc::builder(), with_only);
         let (local, mut rtc) =
-            (socket.local_addr()?, Rtc::builder().set_sctp_max_buffered_amount(SEND_BUFFER).build(Instant::now()));
+            (socket.local_addr()?, config.set_sctp_max_buffered_amount(SEND_BUFFER).build(Instant::now()));
         rtc.add_local_candidate(Candidate::host(local, "udp")?);
-        let (planned, channels, first_messages, backlog, signalled) = Default::default();
+        let (planned, channels, first_messages, backlog, signalled, planned_sections, sections) = Default::default();
         let mut this = Self {
             rtc,
             socket,
@@ -62,6 +72,8 @@ impl Connection {
             backlog,
             signalled,
             destination: None,
+            planned_sections,
+            sections,
         };
         let mut buffer = vec![0; 2000];
         while this.rtc.is_alive() {
@@ -76,6 +88,7 @@ impl Connection {
                         this.rtc.handle_input(Input::Receive(Instant::now(), datagram))?;
                     }
                 }
+                Some(media) = relayed.recv() => drop(this.sections.pass_on(&mut this.rtc, media)),
                 () = tokio::time::sleep_until(wake_at.into()) => {}
             }
             this.rtc.handle_input(Input::Timeout(Instant::now()))?;
@@ -156,7 +169,7 @@ impl Connection {
             str0m::Event::ChannelClose(id) => {
                 self.reporter.report(|pc| EngineEvent::Closed { pc, label: label_of(id) })
             }
-            _ => {}
+            other => self.sections.on_event(self.reporter.pc, other),
         }
     }
 
@@ -223,9 +236,9 @@ impl Connection {
                     remote: known.map_or("prflx".into(), |(_, kind)| kind.clone()),
                 });
             }
-            EngineCommand::Rollback { .. } | EngineCommand::Create { .. } | EngineCommand::Close { .. } => {
-                bail!("str0m can't do that")
-            }
+            EngineCommand::AddSection { kind, .. } => self.planned_sections.push(kind),
+            EngineCommand::Relay { pc, from, layers } => RELAYS.connect(from, pc, layers),
+            _ => bail!("str0m can't do that"),
         }
         Ok(())
     }
@@ -236,6 +249,11 @@ impl Connection {
         self.channels.extend(
             self.planned.drain(..).map(|config| (config.label.clone(), change.add_channel_with_config(config))),
         );
+        for kind in self.planned_sections.drain(..) {
+            let kind =
+                if kind == MediaKind::Audio { str0m::media::MediaKind::Audio } else { str0m::media::MediaKind::Video };
+            self.sections.number_of(change.add_media(kind, str0m::media::Direction::SendRecv, None, None, None));
+        }
         if ice_restart {
             change.ice_restart(true);
         }

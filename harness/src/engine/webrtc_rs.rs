@@ -1,15 +1,16 @@
 //! The `webrtc` crate as an engine.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rtc::ice::mdns::MulticastDnsMode;
 use rtc::peer_connection::configuration::RTCOfferOptions;
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use webrtc::data_channel::{DataChannel, DataChannelEvent, RTCDataChannelInit};
+use webrtc::media_stream::track_remote::TrackRemote;
 use webrtc::peer_connection::{
     PeerConnection, PeerConnectionBuilder, PeerConnectionEventHandler, RTCConfigurationBuilder, RTCIceCandidateInit,
     RTCIceConnectionState, RTCIceGatheringState, RTCIceServer, RTCPeerConnectionIceEvent, RTCPeerConnectionState,
@@ -17,13 +18,15 @@ use webrtc::peer_connection::{
 };
 
 use super::protocol::{Candidate, EngineCommand, EngineEvent, IceServer, Payload, SdpKind, Settings};
-use super::running::{Reporter, RunningEngine};
+use super::running::{ConnectionSettings, Reporter, RunningEngine};
+use super::webrtc_rs_media::{RELAYS, Sections, codecs_and_interceptors};
 
 const SEND_BUFFER: usize = 1 << 20;
 
 pub(crate) fn start() -> RunningEngine {
-    RunningEngine::with_a_task_for_each_connection(|reporter, address, ice_servers, commands| {
-        Handler { reporter, channels: Arc::default() }.serve(address, ice_servers, commands)
+    RunningEngine::with_a_task_for_each_connection(|reporter, settings, commands| {
+        let (tracks, new_tracks) = mpsc::unbounded_channel();
+        Handler { reporter, channels: Arc::default(), tracks }.serve(settings, commands, new_tracks)
     })
 }
 
@@ -31,22 +34,48 @@ pub(crate) fn start() -> RunningEngine {
 struct Handler {
     reporter: Reporter,
     channels: Arc<Mutex<HashMap<String, Arc<dyn DataChannel>>>>,
+    tracks: UnboundedSender<Arc<dyn TrackRemote>>,
 }
 
 impl Handler {
-    async fn serve(self, address: IpAddr, ice_servers: Vec<IceServer>, mut commands: UnboundedReceiver<EngineCommand>) {
-        let connection = match self.connect(address, ice_servers).await {
+    async fn serve(
+        self,
+        settings: ConnectionSettings,
+        mut commands: UnboundedReceiver<EngineCommand>,
+        mut new_tracks: UnboundedReceiver<Arc<dyn TrackRemote>>,
+    ) {
+        let (pc, mut relayed) = (self.reporter.pc, RELAYS.inbox(self.reporter.pc));
+        let sections = settings.video_codec.map(|video_codec| Sections {
+            pc,
+            video_codec,
+            incoming: Arc::default(),
+            listeners: Default::default(),
+        });
+        let connection = match self.connect(settings).await {
             Ok(connection) => connection,
             Err(error) => return self.reporter.error(error),
         };
-        while let Some(command) = commands.recv().await {
-            self.obey(&connection, command).await.unwrap_or_else(|error| self.reporter.error(error));
+        loop {
+            let outcome = tokio::select! {
+                command = commands.recv() => match command {
+                    Some(command) => self.obey(&connection, sections.as_ref(), command).await,
+                    None => break,
+                },
+                Some((track, sections)) = async { new_tracks.recv().await.zip(sections.as_ref()) } => {
+                    sections.receive(&connection, track).await
+                }
+                Some((media, sections)) = async { relayed.recv().await.zip(sections.as_ref()) } => {
+                    sections.pass_on(&connection, media).await.or(Ok(()))
+                }
+            };
+            outcome.unwrap_or_else(|error| self.reporter.error(error));
         }
         let _ = connection.close().await;
         self.channels.lock().expect("no holder panics").clear();
     }
 
-    async fn connect(&self, address: IpAddr, ice_servers: Vec<IceServer>) -> Result<impl PeerConnection + use<>> {
+    async fn connect(&self, wanted: ConnectionSettings) -> Result<impl PeerConnection + use<>> {
+        let ConnectionSettings { address, ice_servers, video_codec } = wanted;
         let servers = ice_servers.into_iter().map(|IceServer { urls, username, credential }| RTCIceServer {
             urls,
             username,
@@ -63,16 +92,24 @@ impl Handler {
             .with_ice_connection_attempts(Some(Duration::from_millis(50)), Some(600))
             // By default it sits out a second in the hope of a better pair, which a lab never has.
             .with_prflx_acceptance_min_wait(Some(Duration::ZERO));
-        let builder = PeerConnectionBuilder::new()
+        let mut builder = PeerConnectionBuilder::new()
             .with_configuration(RTCConfigurationBuilder::new().with_ice_servers(servers.collect()).build())
             .with_setting_engine(settings.build())
             .with_data_channel_send_buffer_limit(SEND_BUFFER)
             .with_handler(Arc::new(self.clone()))
             .with_udp_addrs(vec![SocketAddr::new(address, 0)]);
+        if let Some((codecs, interceptors)) = video_codec.map(codecs_and_interceptors).transpose()? {
+            builder = builder.with_media_engine(codecs).with_interceptor_registry(interceptors);
+        }
         Ok(builder.build().await?)
     }
 
-    async fn obey(&self, connection: &impl PeerConnection, command: EngineCommand) -> Result<()> {
+    async fn obey(
+        &self,
+        connection: &impl PeerConnection,
+        sections: Option<&Sections>,
+        command: EngineCommand,
+    ) -> Result<()> {
         let describe = async |kind, description: RTCSessionDescription| {
             // Reported first, because setting it starts the gathering.
             self.reporter.report(|pc| EngineEvent::Description { pc, kind, sdp: description.sdp.clone() });
@@ -99,7 +136,10 @@ impl Handler {
                 describe(SdpKind::Offer, connection.create_offer(Some(RTCOfferOptions { ice_restart })).await?).await?;
             }
             EngineCommand::Accept { kind: SdpKind::Offer, sdp, .. } => {
-                connection.set_remote_description(RTCSessionDescription::offer(sdp)?).await?;
+                connection.set_remote_description(RTCSessionDescription::offer(sdp.clone())?).await?;
+                if let Some(sections) = sections {
+                    sections.answer(connection, &sdp).await?;
+                }
                 describe(SdpKind::Answer, connection.create_answer(None).await?).await?;
             }
             EngineCommand::Accept { kind: SdpKind::Answer, sdp, .. } => {
@@ -141,7 +181,11 @@ impl Handler {
                     remote: pair.remote().typ.to_string(),
                 });
             }
-            EngineCommand::Create { .. } | EngineCommand::Close { .. } => unreachable!("these start and end the queue"),
+            EngineCommand::AddSection { kind, .. } => {
+                sections.context("it has no media")?.add(connection, kind).await?
+            }
+            EngineCommand::Relay { pc, from, layers } => RELAYS.connect(from, pc, layers),
+            _ => bail!("webrtc-rs can't do that"),
         }
         Ok(())
     }
@@ -195,7 +239,7 @@ impl PeerConnectionEventHandler for Handler {
     async fn on_ice_candidate(&self, event: RTCPeerConnectionIceEvent) {
         match event.candidate.to_json() {
             Ok(RTCIceCandidateInit { candidate, username_fragment, .. }) => {
-                // It gives an empty `sdpMid`, which names no section. A data-only session has just one.
+                // It gives an empty `sdpMid`, which names no section. All sections share the first's transport.
                 let candidate =
                     Some(Candidate { candidate, sdp_mid: None, sdp_m_line_index: Some(0), username_fragment });
                 self.reporter.report(|pc| EngineEvent::Candidate { pc, candidate });
@@ -216,6 +260,10 @@ impl PeerConnectionEventHandler for Handler {
 
     async fn on_connection_state_change(&self, state: RTCPeerConnectionState) {
         self.reporter.report(|pc| EngineEvent::State { pc, state: state.to_string() });
+    }
+
+    async fn on_track(&self, track: Arc<dyn TrackRemote>) {
+        let _ = self.tracks.send(track);
     }
 
     async fn on_data_channel(&self, channel: Arc<dyn DataChannel>) {

@@ -69,6 +69,11 @@ pub(crate) enum Event {
     StatesDiffer {
         difference: String,
     },
+    /// Picture or sound has begun or ceased to flow. Its `who` names the sender and the receiver.
+    Media {
+        medium: String,
+        flows: bool,
+    },
     /// The rest are only in a recorded run.
     Message(Message),
     Snapshot(Snapshot),
@@ -118,6 +123,7 @@ impl fmt::Display for Event {
             Self::Calm => f.write_str("calm"),
             Self::StatesAgree => f.write_str("states agree"),
             Self::StatesDiffer { difference } => write!(f, "states differ: {difference}"),
+            Self::Media { medium, flows } => write!(f, "{medium} {}", if *flows { "flows" } else { "has stopped" }),
             Self::Message(message) => write!(f, "{message}"),
             Self::Snapshot(snapshot) => write!(f, "snapshot {}", snapshot.moment),
             Self::OnChannel { label, .. } => write!(f, "a message on the channel {label:?}"),

@@ -130,6 +130,11 @@ impl<E: DeserializeOwned + Serialize> ProcessGroup<E> {
         self.members[member].exit
     }
 
+    /// Whether any of `members` has said something that has not been taken, or has ended.
+    pub fn has_news_of(&self, members: &[usize]) -> bool {
+        members.iter().any(|member| !self.events(*member).is_empty() || self.exit(*member).is_some())
+    }
+
     pub fn unbidden_exit(&self, member: usize) -> Option<ExitStatus> {
         self.exit(member).filter(|_| !self.members[member].may_exit)
     }

@@ -1,6 +1,6 @@
 //! Starts a process in the lab: on one of its hosts, and on its clock.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -36,10 +36,15 @@ impl Lab {
         let (program, arguments) = words.split_first().context("a member's command is empty")?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.programs_folder().get().map_or(Path::new("."), PathBuf::as_path));
+        self.put_within_reach(program, &mut command).map(|()| command)
+    }
+
+    /// Lets `command` find `program` by its name, if the machine lacks it and a tool has it.
+    pub(crate) fn put_within_reach(&self, program: &OsStr, command: &mut Command) -> Result<()> {
         if let Some(tool) = Tool::that_provides(program).filter(|_| which::which(program).is_err()) {
-            self.tool(tool)?.put_within_reach_of(&mut command);
+            self.tool(tool)?.put_within_reach_of(command);
         }
-        Ok(command)
+        Ok(())
     }
 
     /// Stops `process` and its descendants where they are, or lets them go on. Returns how many there are.

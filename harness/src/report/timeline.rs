@@ -62,8 +62,10 @@ impl Timeline {
             });
             timeline.end = timeline.end.max(time);
             match event {
-                Event::FaultBegins { fault } => _ = open.insert((lane, fault), time),
-                Event::FaultEnds { fault } => {
+                Event::FaultBegins { fault } | Event::Media { medium: fault, flows: true } => {
+                    _ = open.insert((lane, fault), time)
+                }
+                Event::FaultEnds { fault } | Event::Media { medium: fault, flows: false } => {
                     timeline
                         .spans
                         .extend(open.remove(&(lane, fault)).map(|from| (lane, from, time, excerpt(fault, 60))));

@@ -8,6 +8,8 @@ mod faults;
 mod readiness;
 mod replica;
 mod start;
+mod turn;
 mod wiring;
 
 pub(crate) use self::start::Stack;
+pub(crate) use self::turn::{TURN_PORT, start_turn};

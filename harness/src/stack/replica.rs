@@ -41,6 +41,8 @@ impl Replica {
             [("{data}", data.display().to_string()), ("{replica}", self.number.to_string()), ("{run}", lab.run_name())];
         let expand = |text: &String| values.iter().fold(text.clone(), |text, (mark, value)| text.replace(mark, value));
         let mut command = lab.program(&Vec::from_iter(words.iter().map(|word| expand(word).into())))?;
+        // A script that prepares a service may need the service's own program.
+        service.command.iter().take(1).try_for_each(|program| lab.put_within_reach(program.as_ref(), &mut command))?;
         let folder = self.base.join(&service.cwd).canonicalize()?;
         command.current_dir(&folder).env("PWD", &folder).env("NO_COLOR", "1");
         command.envs(service.env.iter().map(|(variable, value)| (variable, expand(value))));

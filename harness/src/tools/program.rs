@@ -50,7 +50,7 @@ impl Program {
     /// Checks that `path` runs, by asking for its version.
     pub(super) fn probe(path: PathBuf, libraries: Vec<PathBuf>) -> Result<Self> {
         let mut program = Self { path, libraries, ..Self::default() };
-        let odd_ones = [("ip", "-V"), ("go", "version"), ("dyn_erl", "-version")];
+        let odd_ones = [("ip", "-V"), ("go", "version"), ("dyn_erl", "-version"), ("janus", "--help")];
         let flag = odd_ones.iter().find(|(name, _)| program.path.ends_with(name)).map_or("--version", |(_, flag)| flag);
         let output = run(program.command().arg(flag))?;
         let mut words = output.split(|c: char| !c.is_ascii_digit() && c != '.');

@@ -72,7 +72,14 @@ fn on_this_machine(tool: Tool) -> Option<Program> {
     let unversioned = |path| Program { path, ..Program::default() };
     match tool {
         Tool::Chromium | Tool::SignalFish | Tool::MoqRelay | Tool::MoqLibrary | Tool::Tsx => None,
-        Tool::Firefox | Tool::Coturn | Tool::Postgres | Tool::Redis | Tool::Go | Tool::Java | Tool::Erlang => None,
+        Tool::Firefox
+        | Tool::Coturn
+        | Tool::Postgres
+        | Tool::Redis
+        | Tool::Go
+        | Tool::Java
+        | Tool::Erlang
+        | Tool::Janus => None,
         // An ordinary user's PATH lacks the folders that these live in.
         Tool::Ip | Tool::Nft => which::which(tool.name())
             .or_else(|_| which::which_in(tool.name(), Some("/usr/sbin:/sbin"), "/"))
@@ -110,6 +117,7 @@ fn install(tool: Tool, folder: &Path) -> Result<Program> {
         Tool::Go => from_apt("golang-go", &["usr/lib/go-*/bin/go"], folder).context("no Go; put `go` on PATH"),
         Tool::Java => from_apt("default-jdk-headless", &["usr/lib/jvm/java-*/bin/java"], folder)
             .context("no Java; put `java` and `javac` on PATH"),
+        Tool::Janus => from_apt("janus", &["usr/bin/janus"], folder).context("no Janus; put `janus` on PATH"),
         Tool::Erlang => erlang(folder).context("no Erlang; put `erl` on PATH"),
         Tool::Coturn => from_apt("coturn", &["usr/bin/turnserver"], folder)
             .or_else(|error| on_path("turnserver", error))

@@ -43,6 +43,8 @@ pub enum Tool {
     Java,
     /// Erlang.
     Erlang,
+    /// The Janus WebRTC server.
+    Janus,
 }
 
 impl Tool {
@@ -65,6 +67,7 @@ impl Tool {
             Self::Go => "go",
             Self::Java => "java",
             Self::Erlang => "erl",
+            Self::Janus => "janus",
         }
     }
 
@@ -77,6 +80,7 @@ impl Tool {
             "go" => Some(Self::Go),
             "java" | "javac" => Some(Self::Java),
             "erl" => Some(Self::Erlang),
+            "janus" => Some(Self::Janus),
             _ => None,
         }
     }

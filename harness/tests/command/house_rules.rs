@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 10] = [
     &["lib", "main", "reentry"],
     &["cli", "report"],
     SUITES,
-    &["engine", "stack"],
+    &["engine", "stack", "signals"],
     &["browser"],
     &["lab"],
     &["net", "clock"],
@@ -18,7 +18,7 @@ const LAYERS: [&[&str]; 10] = [
     &["tools", "config", "journal"],
     &["random", "testing"],
 ];
-const SUITES: &[&str] = &["session", "channels", "audio", "chaos"];
+const SUITES: &[&str] = &["session", "channels", "media", "audio", "chaos"];
 
 /// The text of each file of the crate, by the path of its module.
 fn modules() -> BTreeMap<PathBuf, String> {
@@ -100,8 +100,12 @@ fn the_pins_name_the_locked_versions() {
 fn the_docs_describe_every_case() {
     let refusal = crate::Place::new().run("matrix --suite session --case none").said;
     let session = Vec::from_iter(refusal.trim_end().rsplit("choose from ").next().unwrap().split(", "));
-    let suites =
-        [("audio", &crosswire::audio::CASES[..]), ("matrix", &crosswire::channels::CASES), ("sessions", &session)];
+    let suites = [
+        ("audio", &crosswire::audio::CASES[..]),
+        ("matrix", &crosswire::channels::CASES),
+        ("calls", &crosswire::media::CASES),
+        ("sessions", &session),
+    ];
     for (page, cases) in suites {
         let text = std::fs::read_to_string(workspace().join(format!("docs/{page}.md"))).unwrap();
         assert_eq!(

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::media::{Frame, MAX_AGE, Media, MediaEvent, MediaReporter};
 use crate::audio::contract::AudioFlags;
-use crate::audio::wav::Pcm;
 use crate::browser::{self, BrowserOptions, Page, ScriptPage};
 use crate::lab::Lab;
+use crate::signals::Pcm;
 use crate::tools::Tool;
 
 pub(super) struct BrowserMedia {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::audio::wav::Pcm;
+use crate::signals::Pcm;
 
 /// How long groups are kept and waited for: longer than any broadcast of the suite.
 pub(super) const MAX_AGE: Duration = Duration::from_secs(120);

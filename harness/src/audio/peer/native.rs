@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::media::{Frame, MAX_AGE, Media, MediaEvent, MediaReporter};
 use super::opus;
 use crate::audio::contract::{AudioFlags, Role};
-use crate::audio::wav::Pcm;
+use crate::signals::Pcm;
 
 pub(super) struct NativeMedia {
     flags: AudioFlags,

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::audio::contract::{FRAME_SAMPLES, SAMPLE_RATE};
-use crate::audio::wav::Pcm;
+use crate::signals::Pcm;
 
 const LARGEST_PACKET: usize = 1275;
 /// 120 ms, the most that one packet can hold.

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::media::{Frame, Media, MediaEvent};
 use super::{browser, native};
 use crate::audio::contract::{AudioEvent, AudioFlags, AudioStack, FRAME_MICROS, Role, SAMPLE_RATE};
-use crate::audio::wav::Pcm;
 use crate::lab::emit;
+use crate::signals::Pcm;
 
 /// Returns the exit code.
 pub(crate) async fn run(flags: AudioFlags) -> i32 {

@@ -10,8 +10,9 @@ use futures_util::future::try_join_all;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::call::Call;
 use super::device::Device;
-use super::device_settings::DeviceSettings;
+use super::device_settings::{DeviceSettings, start_ice_server};
 use super::driver::Driver;
 use super::hooks::Hooks;
 use super::inspection::Inspection;
@@ -20,7 +21,7 @@ use crate::chaos::control::Control;
 use crate::chaos::plan::Plan;
 use crate::chaos::targets::Targets;
 use crate::config::Config;
-use crate::lab::Lab;
+use crate::lab::{Lab, Process};
 use crate::stack::Stack;
 
 /// The CPU time that a running app may take without a pause before the clock counts as stalled.
@@ -68,6 +69,7 @@ pub struct App {
     pub(super) inspection: Option<Inspection>,
     /// For each service that is down, the services that were cut off from it.
     cut_off: Mutex<BTreeMap<String, Vec<String>>>,
+    _ice_server: Option<Process>,
     pub(super) lab: Lab,
 }
 
@@ -88,10 +90,14 @@ impl App {
             Ok(hosts)
         };
         let ((), hosts) = tokio::try_join!(stack.start(prepare), make_hosts)?;
-        let start_driver = |file| anyhow::Ok(Arc::new(Hooks::of_driver(Driver::start(lab, &stack.base, file)?, file)));
+        let start_driver =
+            |file| anyhow::Ok(Arc::new(Hooks::of_driver(Driver::start(lab, &stack.base, file)?, config.app()?)));
         let hooks = OnceCell::new_with(config.app()?.driver.as_deref().map(start_driver).transpose()?);
         let (routes, udp_servers, traffic) = (stack.routes(), stack.udp_servers(), Arc::default());
-        let settings = DeviceSettings { config: config.clone(), seed, conditions, traffic, hooks, routes, udp_servers };
+        let (call, _ice_server) =
+            (Call::of(lab, config.app()?).map(Arc::new), start_ice_server(lab, config.app()?).await?);
+        let settings =
+            DeviceSettings { config: config.clone(), seed, conditions, traffic, hooks, call, routes, udp_servers };
         let mut devices =
             try_join_all(names.iter().zip(hosts).map(|(name, host)| Device::launch(lab, name, host, &settings)))
                 .await?;
@@ -123,6 +129,7 @@ impl App {
             missed,
             inspection,
             cut_off,
+            _ice_server,
             lab: lab.clone(),
         })
     }

@@ -43,7 +43,7 @@ pub(crate) async fn check_up(lab: &Lab, config: &Config) -> Result<()> {
         for name in &names {
             states.push(app.state_text(name).await?);
         }
-        Ok(judge::agreed(&states).is_some() && states[0] != before)
+        Ok(judge::agreed(&states).is_some() && (states[0] != before || !hooks.has("state")))
     };
     lab.poll(config.app()?.settle.min(Duration::from_secs(60)), has_spread).await?;
     names
@@ -67,6 +67,14 @@ pub(crate) async fn check_up(lab: &Lab, config: &Config) -> Result<()> {
     if hooks.has("log") {
         saw("log", app.devices[0].json_hook("log", Value::Null).await?.unwrap_or_default().to_string());
     }
-    ensure!(states[0] != before, Verdict::Inconclusive.because("the act changed no state; check `act` and `state`"));
+    if config.app()?.call {
+        lab.poll(Duration::from_secs(30), async || Ok(app.call_complaint().is_none())).await?;
+        app.call_complaint().map_or(Ok(()), |complaint| Err(Verdict::Fail.because(complaint)))?;
+        saw("call", "every device plays the picture and sound of every other".into());
+    }
+    ensure!(
+        states[0] != before || config.app()?.call,
+        Verdict::Inconclusive.because("the act changed no state; check `act` and `state`")
+    );
     Ok(())
 }

@@ -106,10 +106,10 @@ impl Device {
             keep_frozen_sockets,
             local_names: names,
             flags,
-            mdns: false,
             is_a_device: true,
-            variables: Vec::new(),
+            ..BrowserOptions::default()
         };
+        settings.call.iter().try_for_each(|call| call.equip(name, &mut launch))?;
         device_settings::describe_to_process(app, &mut launch);
         let browser = Browser::launch(lab, name, launch).await?;
         let observer = Observer::attach(lab, name, settings, link.clone(), &browser)?;
@@ -121,9 +121,10 @@ impl Device {
             let page = browser.new_page().await?;
             page.session.enable_reports();
             device_settings::check_timezone(app, &page).await?;
-            let file = settings.config.folder().join(&app.hooks);
-            let hooks =
-                settings.hooks.get_or_try_init(async || hooks::compile(&page, &file).await.map(Arc::new)).await?;
+            let hooks = settings
+                .hooks
+                .get_or_try_init(async || hooks::compile(&page, app, settings.config.folder()).await.map(Arc::new))
+                .await?;
             let endpoint = if hooks.is_a_driver { browser.serve_second_client().await? } else { String::new() };
             Ok((page, hooks.clone(), endpoint))
         };

@@ -1,5 +1,6 @@
 //! What the devices of one run share, and how the config's description of them reaches a browser.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -7,11 +8,14 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::sync::{Notify, OnceCell};
 
+use super::call::Call;
 use super::hooks::Hooks;
 use crate::browser::{Browser, BrowserOptions, Page};
 use crate::chaos::conditions::Conditions;
 use crate::config::{App, Config};
+use crate::lab::{Lab, Process};
 use crate::net::Route;
+use crate::stack::{TURN_PORT, start_turn};
 
 pub(super) struct DeviceSettings {
     pub config: Config,
@@ -19,13 +23,27 @@ pub(super) struct DeviceSettings {
     pub conditions: Conditions,
     pub traffic: Arc<Notify>,
     pub hooks: OnceCell<Arc<Hooks>>,
+    pub call: Option<Arc<Call>>,
     pub routes: Vec<Route>,
     /// The services' UDP sockets, which WebTransport reaches without the proxy.
     pub udp_servers: Vec<(Route, SocketAddr)>,
 }
 
+/// Starts a STUN and TURN server, if the config names any. It accepts every user.
+pub(super) async fn start_ice_server(lab: &Lab, app: &App) -> Result<Option<Process>> {
+    let servers = app.ice_servers()?;
+    if servers.is_empty() {
+        return Ok(None);
+    }
+    lab.require_namespaces("`ice_hosts`")?;
+    let ports = BTreeSet::from_iter(servers.iter().filter_map(|(_, port)| port.filter(|port| *port != TURN_PORT)));
+    let flags = ports.iter().map(|port| format!("--aux-server={}:{port}", lab.network().address()));
+    start_turn(lab, &Vec::from_iter(flags.chain(["--no-auth".into()]))).await.map(Some)
+}
+
 /// Through the process, so that workers and requests have the language and the zone too.
 pub(super) fn describe_to_process(app: &App, options: &mut BrowserOptions) {
+    options.lab_names = app.ice_servers().into_iter().flatten().map(|(name, _)| name).collect();
     if let Some(locale) = &app.locale {
         options.flags.extend([format!("--lang={locale}"), format!("--accept-lang={locale}")]);
     }

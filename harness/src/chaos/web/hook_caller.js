@@ -69,6 +69,7 @@ async function callHook(exports, name, argument, common) {
     return typeof complaint === "string" && complaint !== "" && complaint.toWellFormed();
   }
   if (name === "act") argument.random = seededRandom(argument.random, "");
+  if (name === "state" && !findHook(exports, name)) return "null";
   const result = await call(name, argument ?? {});
   if (name === "setup") return typeof result === "string" || result instanceof URL ? toJson(result, false) : undefined;
   // What an act returns matters only to `check`.

@@ -89,7 +89,8 @@ impl Device {
         });
         ensure!(asked.await?, "{name}'s page never stayed long enough to run the hooks");
         let found = self.hooks.accept(serde_json::from_str(&exports.unwrap_or_default())?)?;
-        if self.lab.record(|result| std::mem::replace(&mut result.hooks, found.into()).is_empty()) {
+        if !found.is_empty() && self.lab.record(|result| std::mem::replace(&mut result.hooks, found.into()).is_empty())
+        {
             self.lab.note("chaos", format!("hooks: {}", found.join(", ")));
         }
         Ok(())
@@ -232,6 +233,11 @@ impl Device {
         if let Some(log) = if self.hooks.has("log") { self.json_hook("log", Value::Null).await? } else { None } {
             let text = log.as_str().map_or_else(|| format!("{log:#}"), String::from);
             self.lab.journal().save(&format!("{}-app.log", self.name), text.as_bytes())?;
+        }
+        if let Some(call) = &self.observer.call {
+            self.lab
+                .wait_for("the last frames", PAGE_PATIENCE, call.save_last_frames(&self.name, self.page()?))
+                .await?;
         }
         if failed {
             self.save_picture().await?;

@@ -13,7 +13,7 @@ use super::driver::Driver;
 use super::hook_runner::{HookRunner, InPage};
 use super::module::Module;
 use crate::browser::{Page, Thrown};
-use crate::config::{SIZE_LIMIT, read_text};
+use crate::config::{App, SIZE_LIMIT, read_text};
 
 const NAMES: [&str; 8] = ["init", "setup", "ready", "act", "state", "check", "invariant", "log"];
 
@@ -31,6 +31,7 @@ pub(super) struct Hooks {
     /// Whether a fault may explain that a driver waited in vain: to read a state, and to act.
     pub has_met_a_fault: AtomicBool,
     pub must_act: AtomicBool,
+    are_optional: bool,
     file_name: String,
     found: OnceLock<Vec<String>>,
 }
@@ -46,9 +47,12 @@ pub(super) struct Export {
 
 /// Turns an ES module into a function that can run before a page's own scripts. A real module is always evaluated
 /// later than those, and a content security policy may forbid it.
-pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
-    let text = read_text(file, SIZE_LIMIT)?.replace("\r\n", "\n");
-    let hooks = Hooks::new(InPage, file);
+pub(super) async fn compile(page: &Page, app: &App, folder: &Path) -> Result<Hooks> {
+    let hooks = Hooks::new(InPage, app);
+    if app.has_no_hooks(folder) {
+        return Ok(hooks);
+    }
+    let text = read_text(&folder.join(&app.hooks), SIZE_LIMIT)?.replace("\r\n", "\n");
     let file_name = &hooks.file_name;
     let module = Module::parse(&text).map_err(|error| anyhow::anyhow!("{file_name}, {error}"))?;
     let fields: String = module.exports.iter().map(|(name, local)| format!("{}: {local},", json!(name))).collect();
@@ -72,7 +76,7 @@ pub(super) async fn compile(page: &Page, file: &Path) -> Result<Hooks> {
 }
 
 impl Hooks {
-    fn new(runner: impl HookRunner + 'static, file: &Path) -> Self {
+    fn new(runner: impl HookRunner + 'static, app: &App) -> Self {
         Self {
             loader: "(async (done) => done({}))".into(),
             init_may_wait: false,
@@ -82,14 +86,15 @@ impl Hooks {
             shared: Mutex::new("{}".into()),
             has_met_a_fault: false.into(),
             must_act: false.into(),
-            file_name: file.file_name().unwrap_or_default().display().to_string(),
+            are_optional: app.call,
+            file_name: app.hooks_file().file_name().unwrap_or_default().display().to_string(),
             found: OnceLock::new(),
         }
     }
 
-    pub fn of_driver(driver: Driver, file: &Path) -> Self {
+    pub fn of_driver(driver: Driver, app: &App) -> Self {
         // Longer than Playwright's own time-outs, whose errors say more.
-        Self { is_a_driver: true, patience: Duration::from_secs(120), ..Self::new(driver, file) }
+        Self { is_a_driver: true, patience: Duration::from_secs(120), ..Self::new(driver, app) }
     }
 
     pub fn shared(&self) -> String {
@@ -125,7 +130,7 @@ impl Hooks {
             }
         }
         let found = Vec::from_iter(NAMES.into_iter().filter(is_found).map(String::from));
-        if let Some(missing) = ["act", "state"].into_iter().find(|required| !is_found(required)) {
+        if let Some(missing) = ["act", "state"].into_iter().find(|required| !is_found(required) && !self.are_optional) {
             bail!("{file} exports {found:?}; it must also `export function {missing}`");
         }
         Ok(self.found.get_or_init(|| found))

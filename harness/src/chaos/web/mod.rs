@@ -1,6 +1,7 @@
 //! A web app as a subject of chaos: its services, and a real browser for each device.
 
 mod app;
+mod call;
 mod checkup;
 mod device;
 mod device_settings;

@@ -71,6 +71,14 @@ impl Subject for App {
         Ok(Some(name))
     }
 
+    fn call_complaint(&self) -> Option<String> {
+        self.settings.call.as_ref()?.complaint(self.devices.len())
+    }
+
+    fn has_hook(&self, hook: &str) -> bool {
+        self.devices[0].hooks.has(hook)
+    }
+
     fn expect_health(&self) {
         self.devices[0].hooks.must_act.store(true, Relaxed);
     }
@@ -139,7 +147,10 @@ impl Subject for App {
             Step::Sleep { device } => self.device(device)?.sleep().await?,
             Step::Wake { device } => self.device(device)?.wake().await?,
             Step::Roam { device } => {
-                let others = Vec::from_iter(self.devices.iter().map(|device| device.host.clone()));
+                let mut others = Vec::from_iter(self.devices.iter().map(|device| device.host.clone()));
+                // A server that forwards media is reached directly too.
+                let servers = self.settings.routes.iter().filter(|_| self.settings.call.is_some());
+                others.extend(servers.flat_map(|route| &route.destinations).map(|server| server.host.clone()));
                 self.device(device)?.roam(&others).await?;
             }
             Step::Refuse { device, service, status } => self.device(device)?.refuse(service, Some(*status)),

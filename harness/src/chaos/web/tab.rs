@@ -9,6 +9,7 @@ use headless_chrome::protocol::cdp::{Fetch, Inspector, Page as PageDomain, Runti
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::call::Call;
 use super::device_settings::DeviceSettings;
 use super::hooks::Hooks;
 use super::recording::TabRecorder;
@@ -16,6 +17,7 @@ use crate::browser::{Browser, BrowserEvent, DevTools, Page, evaluate};
 use crate::journal::{Event, Verdict, excerpt};
 use crate::lab::{Lab, Link};
 use crate::random::Random;
+use crate::signals::MARK_SCRIPT;
 
 const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("skew.js"), include_str!("scope.js"));
 
@@ -58,6 +60,7 @@ pub(super) struct Observer {
     pub device: String,
     traits: DeviceTraits,
     pub recorder: TabRecorder,
+    pub call: Option<Arc<Call>>,
     /// The run's `shared` object, as the next document will get it.
     shared: Mutex<String>,
     peers_opened: AtomicU64,
@@ -82,7 +85,13 @@ impl Observer {
         browser: &Browser,
     ) -> Result<Arc<Self>> {
         let (skew_ms, has_a_driver) = (settings.conditions.of(name).skew_ms, settings.config.app()?.driver.is_some());
-        let observer = Self::new(lab, [name; 2], DeviceTraits { seed: settings.seed, skew_ms, has_a_driver }, link);
+        let observer = Self::new(
+            lab,
+            [name; 2],
+            DeviceTraits { seed: settings.seed, skew_ms, has_a_driver },
+            link,
+            settings.call.clone(),
+        );
         let first = observer.clone();
         browser.session.on_event(move |event| {
             for tab in first.further_tabs.lock().expect("no holder panics").iter().chain([&first]) {
@@ -96,7 +105,7 @@ impl Observer {
         Ok(observer)
     }
 
-    fn new(lab: &Lab, names: [&str; 2], traits: DeviceTraits, link: Link) -> Arc<Self> {
+    fn new(lab: &Lab, names: [&str; 2], traits: DeviceTraits, link: Link, call: Option<Arc<Call>>) -> Arc<Self> {
         let (seen, udp_use, streams, current, peers_opened, further_tabs, recorder, shared) = Default::default();
         let (lab, [name, device]) = (lab.clone(), names.map(String::from));
         Self {
@@ -105,6 +114,7 @@ impl Observer {
             device,
             traits,
             recorder,
+            call,
             shared,
             peers_opened,
             further_tabs,
@@ -118,7 +128,7 @@ impl Observer {
     }
 
     pub fn for_further_tab(&self, name: &str) -> Arc<Self> {
-        let tab = Self::new(&self.lab, [name, &self.device], self.traits, self.link.clone());
+        let tab = Self::new(&self.lab, [name, &self.device], self.traits, self.link.clone(), self.call.clone());
         self.further_tabs.lock().expect("no holder panics").push(tab.clone());
         tab
     }
@@ -176,6 +186,10 @@ impl Observer {
     /// Each load gets its own random stream, and so its own copy of the script.
     fn prepare_next_document(&self, session: &DevTools, hooks: &Hooks) {
         let (ours, shared) = (format!("{}\n{PAGE_SCRIPTS}", self.scope_script("load")), hooks.shared());
+        let ours = ours
+            + &String::from_iter(
+                self.call.as_ref().map(|_| format!("{MARK_SCRIPT}{}watchCall();", include_str!("call.js"))),
+            );
         let is_recorded = self.lab.network().recorder().is_on();
         let settings = json!({ "device": self.device, "shared": shared, "isRecorded": is_recorded });
         *self.shared.lock().expect("no holder panics") = shared;
@@ -254,6 +268,10 @@ impl Observer {
             if was_thrown {
                 self.lab.journal().hint(format!("{} had a {}", self.name, line.lines().next().unwrap_or_default()));
             }
+        } else if let Some((call, look)) =
+            self.call.as_ref().zip(event.report().and_then(|text| text.strip_prefix("call ")))
+        {
+            let _ = call.on_look(&self.name, &self.device, look);
         } else if event.report() == Some("peer connection") {
             self.peers_opened.fetch_add(1, Relaxed);
         } else if let Some(kind) = event.report().and_then(|report| report.strip_prefix("uses ")) {

@@ -3,7 +3,7 @@
 #[cfg(feature = "moq")]
 mod audio;
 #[cfg(feature = "webrtc")]
-mod channels;
+mod pairs;
 mod run;
 mod selection;
 #[cfg(feature = "webrtc")]

@@ -9,7 +9,7 @@ use serde_json::{Value, from_value};
 use super::audio;
 use super::selection::{MatrixArguments, Selection, Suite};
 #[cfg(feature = "webrtc")]
-use super::{channels, session};
+use super::{pairs, session};
 use crate::cli::runner::Runner;
 use crate::cli::usage_error::Usage;
 use crate::config::{Config, KnownFailure};
@@ -27,12 +27,12 @@ impl MatrixArguments {
         let selection = Selection { matrix: self, config };
         let MatrixArguments { suite, network, common, sharing, .. } = &selection.matrix;
         ensure!(
-            network.is_empty() || selection.suite_name() == "channels",
-            Usage("--network is for the channels suite".into())
+            network.is_empty() || ["channels", "media"].contains(&&*selection.suite_name()),
+            Usage("--network is for the channels and media suites".into())
         );
         let launches = match suite {
             #[cfg(feature = "webrtc")]
-            Suite::Channels => channels::launches(&selection)?,
+            Suite::Channels | Suite::Media => pairs::launches(&selection)?,
             #[cfg(feature = "webrtc")]
             Suite::Session => sharing.share(session::launches(&selection)?)?,
             #[cfg(feature = "moq")]
@@ -51,7 +51,7 @@ pub(crate) fn perform() -> Result<i32> {
         lab.programs_folder().get_or_init(|| folder);
         match suite {
             #[cfg(feature = "webrtc")]
-            Suite::Channels => from_value::<channels::ChannelsJob>(job)?.perform(lab, &known).await,
+            Suite::Channels | Suite::Media => from_value::<pairs::PairsJob>(job)?.perform(lab, &known).await,
             #[cfg(feature = "webrtc")]
             Suite::Session => from_value::<session::SessionJob>(job)?.perform(lab, &known).await,
             #[cfg(feature = "moq")]

@@ -15,6 +15,9 @@ pub(super) enum Suite {
     /// Data channels between WebRTC stacks.
     #[cfg(feature = "webrtc")]
     Channels,
+    /// Audio and video between WebRTC stacks.
+    #[cfg(feature = "webrtc")]
+    Media,
     /// Rooms on a Signal Fish server.
     #[cfg(feature = "webrtc")]
     Session,
@@ -33,13 +36,13 @@ pub(crate) struct MatrixArguments {
     /// Which suite to run.
     #[arg(long, ignore_case = true, value_enum, default_value_t = Suite::value_variants()[0])]
     pub(super) suite: Suite,
-    /// Who takes part, or `all` [default for channels: webrtc-rs, chromium and the config's].
+    /// Who takes part, or `all` [default for channels and media: webrtc-rs, chromium and the config's].
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     engines: Vec<String>,
     /// Run only these cases.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     case: Vec<String>,
-    /// For channels: lan, lossy, ipv6, cone-nat, symmetric-nat, udp-blocked or all [default: lan].
+    /// For channels and media: lan, lossy, ipv6, cone-nat, symmetric-nat, udp-blocked or all [default: lan].
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(super) network: Vec<String>,
     #[command(flatten)]

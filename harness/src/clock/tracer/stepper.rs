@@ -216,7 +216,11 @@ impl Stepper {
     }
 
     fn firing_tick(page: &SharedPage, deadline: u64, is_exact: bool) -> u64 {
-        if is_exact { tick_at(deadline) } else { coarse_tick(page.active_at.load(SeqCst), tick_at(deadline)) }
+        match page.even_grid.load(SeqCst) {
+            _ if is_exact => tick_at(deadline),
+            0 => coarse_tick(page.active_at.load(SeqCst), tick_at(deadline)),
+            grid => tick_at(deadline).next_multiple_of(grid),
+        }
     }
 
     /// Each thread in a timed wait, with its process and the tick at which that ends.

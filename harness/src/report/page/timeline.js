@@ -2,7 +2,7 @@
 
 /** @typedef {{ end: number, lanes: string[], spans: [number, number, number, string][], marks: [number, number, string, string][], left_out: number }} Timeline */
 
-const PAGE_FAULTS = ["hidden", "frozen", "closed", "half-open"];
+const STYLED_SPANS = ["hidden", "frozen", "closed", "half-open", "picture", "sound"];
 
 /** @param {Timeline} timeline */
 function drawTimeline({ end, lanes, spans, marks, left_out }) {
@@ -13,7 +13,7 @@ function drawTimeline({ end, lanes, spans, marks, left_out }) {
   const shade = calm ? `background: linear-gradient(90deg, transparent ${x(calm)}%, var(--panel) 0)` : "";
   const tracks = lanes.map(() => make("div", { className: "lane", style: shade }));
   for (const [lane, from, to, fault] of spans) {
-    const [className, width] = [`span ${PAGE_FAULTS.includes(fault) ? fault : "network"}`, x(to) - x(from)];
+    const [className, width] = [`span ${STYLED_SPANS.includes(fault) ? fault : "network"}`, x(to) - x(from)];
     const title = `${fault}, from ${seconds(from)} to ${seconds(to)}`;
     tracks[lane].append(make("div", { className, title, style: `left: ${x(from)}%; width: ${width}%` }, width > 3 && fault));
   }

@@ -91,7 +91,12 @@ impl Pairs {
             self.by_peer
                 .insert(planned.player_id.clone(), PeerPair { pc, held: Some(Vec::new()), ..PeerPair::default() });
             self.window_ends = Some(now + Duration::from_secs(self.flags.p2p_timeout_secs.into()));
-            out.command(EngineCommand::Create { pc, address: self.address, ice_servers: ice_servers.clone() });
+            out.command(EngineCommand::Create {
+                pc,
+                address: self.address,
+                ice_servers: ice_servers.clone(),
+                video_codec: None,
+            });
             if planned.initiate {
                 for label in LABELS {
                     out.command(EngineCommand::Channel {

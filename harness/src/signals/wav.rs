@@ -1,12 +1,12 @@
 //! 16-bit audio, in memory and in WAV files.
 
 use std::io::Cursor;
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Pcm {
+pub(crate) struct Pcm {
     pub sample_rate: u32,
     pub channels: usize,
     /// Interleaved.
@@ -14,13 +14,20 @@ pub(super) struct Pcm {
 }
 
 impl Pcm {
-    pub fn read(file: &Path) -> Result<Self> {
+    #[cfg(feature = "moq")]
+    pub fn read(file: &std::path::Path) -> Result<Self> {
+        use anyhow::Context;
         let read = || {
             let mut reader = hound::WavReader::new(Cursor::new(std::fs::read(file)?))?;
             let (sample_rate, channels) = (reader.spec().sample_rate, reader.spec().channels.into());
             anyhow::Ok(Self { sample_rate, channels, samples: reader.samples().collect::<Result<_, _>>()? })
         };
         read().with_context(|| format!("can't read {} as a 16-bit WAV file", file.display()))
+    }
+
+    /// One channel, from little-endian samples in Base64.
+    pub fn from_base64(text: &str, sample_rate: u32) -> Result<Self> {
+        Ok(Self { sample_rate, channels: 1, samples: bytemuck::pod_collect_to_vec(&BASE64_STANDARD.decode(text)?) })
     }
 
     pub fn to_wav(&self) -> Result<Vec<u8>> {

@@ -1,10 +1,10 @@
 //! Carries one end's descriptions and candidates to the other, in the style that a case asks for. Pure.
 
-use crate::engine::{Candidate, EngineCommand, Pc, SdpKind, filter_candidates};
+use super::protocol::{Candidate, EngineCommand, Pc, SdpKind, filter_candidates};
 
 /// How candidates travel.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum CandidateStyle {
+pub(crate) enum CandidateStyle {
     /// As the engine gives them, with no end marker.
     #[default]
     AsGiven,
@@ -19,7 +19,7 @@ pub(super) enum CandidateStyle {
 }
 
 #[derive(Default)]
-pub(super) struct Signaling {
+pub(crate) struct Signaling {
     pub style: CandidateStyle,
     pub loopback_only: bool,
     /// Replaces each host address with a `.local` name that nobody answers for.
@@ -142,7 +142,7 @@ impl Signaling {
 }
 
 /// The value of the first `a=name:` line.
-pub(super) fn attribute<'a>(sdp: &'a str, name: &str) -> Option<&'a str> {
+pub(crate) fn attribute<'a>(sdp: &'a str, name: &str) -> Option<&'a str> {
     sdp.lines().find_map(|line| line.strip_prefix("a=")?.strip_prefix(name)?.strip_prefix(':'))
 }
 

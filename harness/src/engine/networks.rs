@@ -5,13 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Capability, IceServer};
-use crate::journal::{Verdict, require};
+use super::protocol::{Capability, IceServer};
+use crate::journal::{GridPlace, Verdict, require};
 use crate::lab::{Lab, Process};
 use crate::net::{Attachment, Host, Impairment, Wire};
-use crate::tools::Tool;
-
-const TURN_PORT: u16 = 3478;
+use crate::stack::{TURN_PORT, start_turn};
 
 /// What lies between the two peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -38,8 +36,17 @@ impl std::fmt::Display for Network {
 }
 
 impl Network {
+    /// The place in a report of a cell on this network.
+    pub(crate) fn grid_place(self, [offerer, answerer]: [&str; 2]) -> GridPlace {
+        GridPlace {
+            title: format!("{self}: offerers down, answerers across"),
+            row: offerer.into(),
+            column: answerer.into(),
+        }
+    }
+
     /// What the offerer and the answerer must be able to do.
-    pub(super) fn needs(self) -> [&'static [Capability]; 2] {
+    pub(crate) fn needs(self) -> [&'static [Capability]; 2] {
         use Capability::*;
         match self {
             Self::Lan | Self::Lossy => [&[], &[]],
@@ -50,14 +57,14 @@ impl Network {
         }
     }
 
-    pub(super) fn impairment(self) -> Impairment {
+    pub(crate) fn impairment(self) -> Impairment {
         let bad =
             Impairment { loss: 0.02, delay: Duration::from_millis(10), jitter: Duration::from_millis(2), reorder: 0.0 };
         if self == Self::Lossy { bad } else { Impairment::default() }
     }
 
     /// Checks the candidate types of a selected pair. A relayed address that was learnt from a check shows as `prflx`.
-    pub(super) fn check_path(self, side: usize, local: &str, remote: &str) -> Result<()> {
+    pub(crate) fn check_path(self, side: usize, local: &str, remote: &str) -> Result<()> {
         let is_right = match self {
             Self::Lan | Self::Lossy | Self::Ipv6 => [local, remote].iter().all(|kind| ["host", "prflx"].contains(kind)),
             Self::ConeNat => ["srflx", "prflx"].contains(&remote) && local != "relay",
@@ -70,7 +77,7 @@ impl Network {
 }
 
 /// A network that has been built.
-pub(super) struct BuiltNetwork {
+pub(crate) struct BuiltNetwork {
     pub network: Network,
     /// The offerer's, then the answerer's.
     pub hosts: [Host; 2],
@@ -101,7 +108,8 @@ impl BuiltNetwork {
             Network::UdpBlocked => [vec![turn("?transport=tcp")], Vec::new()],
             _ => Default::default(),
         };
-        let turn = if ice_servers[0].is_empty() { None } else { Some(coturn(lab)?) };
+        let login = ["--lt-cred-mech", "--user=user:secret"].map(String::from);
+        let turn = if ice_servers[0].is_empty() { None } else { Some(start_turn(lab, &login).await?) };
 
         let mut routers = [None, None];
         for router in routers.iter_mut().filter(|_| matches!(network, Network::ConeNat | Network::SymmetricNat)) {
@@ -126,14 +134,17 @@ impl BuiltNetwork {
                          chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp counter drop; }";
             lab.network().firewall(firewall.insert(offerer.clone()), rules).await?;
         }
-        if let Some(turn) = &turn {
-            lab.wait_for_port(turn, TURN_PORT).await?;
-        }
         Ok(Self { network, hosts: [offerer, answerer], wire, ice_servers, firewall, _turn: turn })
     }
 
+    /// For the next cell. Returns what [`BuiltNetwork::prove_impairment`] takes.
+    pub async fn start_afresh(&self, lab: &Lab) -> Result<Option<u64>> {
+        self.wire.iter().for_each(|wire| wire.reset(1, self.network.impairment()));
+        self.firewall_count(lab).await
+    }
+
     /// How many packets the NAT has translated, or the firewall dropped; `None` if there is neither.
-    pub async fn firewall_count(&self, lab: &Lab) -> Result<Option<u64>> {
+    async fn firewall_count(&self, lab: &Lab) -> Result<Option<u64>> {
         let Some(host) = &self.firewall else { return Ok(None) };
         lab.network().firewall_count(host).await.map(Some)
     }
@@ -157,27 +168,5 @@ impl BuiltNetwork {
             Verdict::Inconclusive.because(format!("the {} network had no effect on this cell", self.network))
         );
         Ok(())
-    }
-}
-
-/// With no certificate and no password for it, coturn starts neither DTLS nor its command line.
-const COTURN_FLAGS: [&str; 6] =
-    ["-n", "--no-tls", "--lt-cred-mech", "--user=user:secret", "--realm=lab", "--relay-threads=1"];
-
-fn coturn(lab: &Lab) -> Result<Process> {
-    let (mut command, folder) = (lab.tool(Tool::Coturn)?.command(), lab.folder("coturn")?);
-    command.args(COTURN_FLAGS);
-    command
-        .args(["--log-file=stdout", "--pidfile=pid", "--userdb=users", "--listening-ip=127.0.0.1"])
-        .current_dir(folder);
-    command.args(["--listening-ip", "--relay-ip"].map(|flag| format!("{flag}={}", lab.network().address())));
-    lab.process("coturn", command).tool(Tool::Coturn).quiet().start()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn coturn_gets_no_flag_that_its_makers_have_removed() {
-        assert!(["--no-dtls", "--no-cli"].iter().all(|removed| !super::COTURN_FLAGS.contains(removed)));
     }
 }

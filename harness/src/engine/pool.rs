@@ -7,11 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{BuiltIn, Capability, EngineEvent, PROTOCOL_VERSION};
-use crate::journal::Verdict;
+use super::protocol::{Capability, EngineCommand, EngineEvent, PROTOCOL_VERSION};
+use super::serve::BuiltIn;
+use crate::journal::{Event, Verdict, excerpt};
 use crate::lab::{Lab, ProcessGroup, own_command};
 use crate::net::Host;
 use crate::tools::Tool;
+
+/// A source takes part only where neither of the others can make media.
+pub(crate) const ROLES: [&str; 3] = ["offerer", "answerer", "source"];
 
 /// A WebRTC stack to put in the matrix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,17 +64,32 @@ impl Engine {
 
 /// An engine that is running.
 #[derive(Clone)]
-pub(super) struct PooledEngine {
+pub(crate) struct PooledEngine {
     pub engine: Engine,
     pub member: usize,
     pub capabilities: BTreeSet<Capability>,
     version: String,
 }
 
+impl PooledEngine {
+    /// Ends the cell as `unsupported` unless it has the capability. `name` is what the reason calls it.
+    pub fn require(&self, name: &str, capability: Capability) -> Result<()> {
+        let lack = || Verdict::Unsupported.because(format!("{name} lacks {}", serde_json::json!(capability)));
+        if self.capabilities.contains(&capability) { Ok(()) } else { Err(lack()) }
+    }
+
+    pub async fn order(&self, lab: &Lab, group: &mut ProcessGroup<EngineEvent>, command: EngineCommand) {
+        let line = serde_json::to_string(&command).expect("commands are plain data");
+        lab.journal().event(group.name(self.member), Event::Order { text: excerpt(&line, 1500) });
+        lab.clock().note_activity();
+        group.tell(self.member, &line).await;
+    }
+}
+
 /// Keeps engines running on each side's host, so that cells need not wait for them to start.
-pub(super) struct EnginePool {
+pub(crate) struct EnginePool {
     pub group: ProcessGroup<EngineEvent>,
-    sides: [Vec<PooledEngine>; 2],
+    sides: [Vec<PooledEngine>; ROLES.len()],
 }
 
 impl EnginePool {
@@ -112,7 +131,7 @@ impl EnginePool {
                 self.group.retire(stale.member);
             }
             if !self.sides[side].iter().any(|running| running.engine == **engine) {
-                let name = format!("{}-{}", ["offerer", "answerer"][side], engine.name);
+                let name = format!("{}-{}", ROLES[side], engine.name);
                 started.push((side, self.group.add(lab.process(&name, engine.command(lab)?).on(host))?));
             }
         }
@@ -159,8 +178,9 @@ impl EnginePool {
     }
 
     /// After a failure, an engine may be stuck. A browser's connections are independent, and it is slow to start.
-    pub fn distrust(&mut self) {
-        for side in &mut self.sides {
+    pub fn note_outcome(&mut self, outcome: &Result<()>) {
+        let has_failed = outcome.as_ref().is_err_and(|error| Verdict::of(error) != Verdict::Unsupported);
+        for side in self.sides.iter_mut().filter(|_| has_failed) {
             for running in side.extract_if(.., |running| !running.engine.is_browser()) {
                 self.group.retire(running.member);
             }
