@@ -13,9 +13,9 @@ use crate::{config, in_package, run, varied};
 const CALL: &str = "apps/call/crosswire.toml";
 pub const ROOM: &str = "apps/room/crosswire.toml";
 
-fn expect(mut config: Config, step: Value, settle_seconds: u64, complaint: Option<&str>) {
+fn expect(mut config: Config, steps: Value, settle_seconds: u64, complaint: Option<&str>) {
     config.app.as_mut().unwrap().settle = Duration::from_secs(settle_seconds);
-    let plan = Plan::new(1, Scenario::Steps(vec![serde_json::from_value(step).unwrap()]));
+    let plan = Plan::new(1, Scenario::Steps(serde_json::from_value(steps).unwrap()));
     cell(async |lab| match (run(lab, &config, plan).await, complaint) {
         (outcome, Some(complaint)) => Verdict::Fail.expect(outcome, complaint),
         (outcome, None) => outcome,
@@ -24,12 +24,17 @@ fn expect(mut config: Config, step: Value, settle_seconds: u64, complaint: Optio
 
 pub fn a_step_tells_a_bug_from_health(app: &str, bug: &str, action: &str, is_planted: bool) {
     let config = varied(config(app), "bug=none", &format!("bug={}", if is_planted { bug } else { "none" }));
-    expect(config, json!({ "do": action, "device": "A" }), 25, is_planted.then_some("after the calm, "));
+    expect(config, json!([{ "do": action, "device": "A" }]), 25, is_planted.then_some("after the calm, "));
 }
 
 #[rstest]
 fn a_call_comes_back_after_roaming_only_with_an_ice_restart(#[values(true, false)] is_planted: bool) {
     a_step_tells_a_bug_from_health(CALL, "no-ice-restart", "roam", is_planted);
+}
+
+#[test]
+fn a_microphone_outlasts_a_sleep_just_after_it_opened() {
+    expect(config(CALL), json!([{ "do": "sleep", "device": "A" }, { "do": "wait", "ms": 22_000 }]), 25, None);
 }
 
 #[test]
@@ -49,5 +54,5 @@ fn a_room_takes_a_member_back() {
 fn what_the_page_does_not_play_is_a_failure(#[case] step: u32, #[case] complaint: &str) {
     let mut config = config(CALL);
     config.app.as_mut().unwrap().hooks = in_package("tests/call/hooks.js");
-    expect(config, json!({ "do": "act", "device": "A", "step": step }), 5, Some(complaint));
+    expect(config, json!([{ "do": "act", "device": "A", "step": step }]), 5, Some(complaint));
 }

@@ -49,7 +49,7 @@ pub(crate) struct BrowserOptions {
     pub keep_frozen_sockets: bool,
     /// It runs an app, whose timers must be exact and which may want WebGL. That is a little slower.
     pub is_a_device: bool,
-    /// It has a camera and a microphone that play files, and any page may use them.
+    /// It has a made-up camera and microphone, and any page may use them.
     pub has_camera: bool,
     /// Names that resolve to the lab's own address.
     pub lab_names: Vec<String>,
@@ -141,7 +141,7 @@ impl BrowserOptions {
             (self.keep_frozen_sockets, "DisconnectWebSocketOnBFCache"),
             // A lab's addresses and mapped names would count as another network than the page's.
             (true, "LocalNetworkAccessChecks"),
-            // In a process of its own, the microphone could not read its file.
+            // One process fewer to start and to trace.
             (self.has_camera, "AudioServiceOutOfProcess"),
             (true, "SpareRendererForSitePerProcess"),
             // The network service is in the browser's process, for a quick start. It stays on an I/O thread, as
@@ -165,6 +165,7 @@ impl BrowserOptions {
             (!self.is_a_device, "--disable-software-rasterizer"),
             (self.has_camera, "--use-fake-device-for-media-stream"),
             (self.has_camera, "--use-fake-ui-for-media-stream"),
+            (self.has_camera, "--autoplay-policy=no-user-gesture-required"),
             (self.loopback, "--allow-loopback-in-peer-connection"),
             // In a lab /dev/shm is private and large; a container's may be too small for a renderer.
             (lab.is_portable(), "--disable-dev-shm-usage"),

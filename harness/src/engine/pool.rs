@@ -89,12 +89,18 @@ impl PooledEngine {
 /// Keeps engines running on each side's host, so that cells need not wait for them to start.
 pub(crate) struct EnginePool {
     pub group: ProcessGroup<EngineEvent>,
+    is_quiet: bool,
     sides: [Vec<PooledEngine>; ROLES.len()],
 }
 
 impl EnginePool {
     pub fn new(lab: &Lab) -> Self {
-        Self { group: ProcessGroup::new(lab, "docs/engine-protocol.md"), sides: Default::default() }
+        Self { group: ProcessGroup::new(lab, "docs/engine-protocol.md"), is_quiet: false, sides: Default::default() }
+    }
+
+    /// Keeps the engines' events out of the journal, which a line for every frame would swamp.
+    pub fn quiet(self) -> Self {
+        Self { is_quiet: true, ..self }
     }
 
     /// Has `engines` run on `hosts`, one on each.
@@ -132,7 +138,8 @@ impl EnginePool {
             }
             if !self.sides[side].iter().any(|running| running.engine == **engine) {
                 let name = format!("{}-{}", ROLES[side], engine.name);
-                started.push((side, self.group.add(lab.process(&name, engine.command(lab)?).on(host))?));
+                let process = lab.process(&name, engine.command(lab)?).on(host);
+                started.push((side, self.group.add(if self.is_quiet { process.quiet() } else { process })?));
             }
         }
         for (side, member) in started {

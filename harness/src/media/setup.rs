@@ -10,6 +10,7 @@ use crate::config::KnownFailure;
 use crate::engine::{BuiltNetwork, Capability, Engine, EnginePool, Network, ROLES};
 use crate::journal::Verdict;
 use crate::lab::Lab;
+use crate::signals::MEDIA_BEAT_MS;
 
 /// Runs one of the [`CASES`](crate::media::CASES).
 pub async fn run(lab: &Lab, case: &str, network: Network, offerer: &Engine, answerer: &Engine) -> Result<()> {
@@ -34,12 +35,11 @@ impl SharedSetup {
         // On real time, a busy machine would drop frames.
         lab.require_namespaces("counting frames on the shared clock")?;
         lab.fast_forward(SystemTime::now())?;
-        // The beat of a media pipeline, which then drops nothing.
-        lab.clock().use_even_grid(10);
+        lab.clock().use_even_grid(MEDIA_BEAT_MS);
         Ok(Self {
             lab: lab.clone(),
             built: BuiltNetwork::build(lab, network).await?,
-            pool: EnginePool::new(lab),
+            pool: EnginePool::new(lab).quiet(),
             cells: 0,
         })
     }

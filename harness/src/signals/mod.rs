@@ -10,3 +10,6 @@ pub(crate) use self::tone::{
     FRAME_SAMPLES, SAMPLE_RATE, WINDOW, check_sound, hann, hertz_of, senders_in, tones, windowed,
 };
 pub(crate) use self::wav::Pcm;
+
+/// A browser's media pipeline works in steps of this length. It drops nothing if its timers are no later than that.
+pub(crate) const MEDIA_BEAT_MS: u64 = 10;

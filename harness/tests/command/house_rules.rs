@@ -115,3 +115,28 @@ fn the_docs_describe_every_case() {
         );
     }
 }
+
+#[rstest::rstest]
+fn a_workflow_pins_its_toolchain_hears_a_failing_pipe_and_saves_its_tools_after_a_failure(
+    #[values("docs/workflow.yml", ".github/workflows/ci.yml", ".github/workflows/release.yml")] file: &str,
+) {
+    let text = std::fs::read_to_string(workspace().join(file)).unwrap();
+    assert!(text.contains("RUSTUP_TOOLCHAIN: ") && text.contains("shell: bash"));
+    // The action of that name saves only after a success.
+    assert!(!text.contains("actions/cache@"));
+}
+
+#[test]
+fn the_pinned_chromium_is_the_download_that_puppeteer_makes() {
+    let folder = workspace().join("harness/tests/puppeteer");
+    crosswire::tools::npm_install(&folder).unwrap();
+    let node = crate::Place::new().command("tool node").output().unwrap().stdout;
+    let mut script = std::process::Command::new(String::from_utf8(node).unwrap().trim());
+    let theirs = script.arg(folder.join("download-url.mjs")).output().unwrap().stdout;
+
+    let pins = std::fs::read_to_string(workspace().join("harness/src/tools/pins.toml")).unwrap();
+    let pins: toml::Table = pins.parse().unwrap();
+    let [host, path, version] = ["host", "path", "version"].map(|key| pins["chromium"][key].as_str().unwrap());
+    let ours = format!("{host}/{path}\n").replace("{version}", version).replace("{platform}", "linux64");
+    assert_eq!(ours, String::from_utf8(theirs).unwrap());
+}

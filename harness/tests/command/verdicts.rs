@@ -24,7 +24,12 @@ fn with_states(on_a: &str, on_b: &str, more: &str) -> Place {
 #[case::large_integers("2n ** 70n", "2n ** 70n + 1n", 1, "the states differ")]
 #[case::a_look_alike("NaN", "({ $js: 'NaN' })", 1, "the states differ")]
 #[case::private_fields("new Box(1)", "new Box(2)", 3, "a Box whose fields are private")]
-#[case::a_subclass_of_map("new (class extends Map {})([[1, 1]])", "new Map()", 3, "returned a Map")]
+#[case::a_subclass_of_map(
+    "new (class Own extends Map {})([[1, 1]])",
+    "new (class Own extends Map {})()",
+    3,
+    "returned a Map"
+)]
 #[case::functions("() => 1", "() => 2", 3, "returned a function")]
 #[case::the_order_of_keys("({ a: NaN, b: 1 })", "({ b: 1, a: NaN })", 0, "1 pass")]
 fn states_are_compared_rightly_or_refused(#[case] a: &str, #[case] b: &str, #[case] code: i32, #[case] said: &str) {

@@ -1,6 +1,7 @@
 // Reports once a second what a page plays: the mark in each picture that a user could see, and a little of each sound.
 
-function watchCall() {
+/** @param {number} hertz The tone of this device's microphone. */
+function watchCall(hertz) {
   /** Elements that have been given a stream or a file, wherever they are. @type {Set<any>} */
   const players = new Set();
   /** @type {Set<MediaStreamAudioSourceNode>} */
@@ -22,12 +23,24 @@ function watchCall() {
     },
   });
 
-  // Noise suppression would remove the microphone's steady tone within seconds.
-  const unprocessed = { noiseSuppression: false, echoCancellation: false, autoGainControl: false, voiceIsolation: false };
+  // The tone does not come through the browser's own microphone. Noise suppression would remove it, and Chromium ends a
+  // microphone whose first second of sound takes over 12 s, as it does when a device falls asleep at that moment.
   const devices = globalThis.MediaDevices?.prototype ?? {};
   const { getUserMedia } = devices;
-  devices.getUserMedia = function (wanted = {}) {
-    return getUserMedia.call(this, { ...wanted, audio: wanted.audio && { ...Object(wanted.audio), ...unprocessed } });
+  devices.getUserMedia = async function (wanted) {
+    const stream = await getUserMedia.call(this, wanted);
+    for (const microphone of stream.getAudioTracks()) {
+      const context = new AudioContext({ sampleRate: 48000 });
+      const [tone, out] = [new OscillatorNode(context, { frequency: hertz }), new MediaStreamAudioDestinationNode(context, { channelCount: 1 })];
+      tone.connect(new GainNode(context, { gain: 0.5 })).connect(out);
+      tone.start();
+      const [[track], settings] = [out.stream.getTracks(), microphone.getSettings()];
+      Object.defineProperty(track, "label", { value: microphone.label });
+      stream.addTrack(Object.assign(track, { getSettings: () => settings, applyConstraints: async () => {} }));
+      stream.removeTrack(microphone);
+      microphone.stop();
+    }
+    return stream;
   };
 
   /** The last few pieces of each track's sound. @type {WeakMap<MediaStreamTrack, { rate: number, samples: Float32Array }[]>} */

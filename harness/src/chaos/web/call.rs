@@ -7,16 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use crate::browser::{BrowserOptions, Page};
-use crate::chaos::call_watch::{CallWatch, Flow};
+use crate::chaos::call_watch::{CallWatch, Flow, Medium};
 use crate::config::App;
 use crate::journal::Event;
 use crate::lab::Lab;
-use crate::signals::{Mark, Pcm, camera_film, hertz_of, senders_in, tones};
+use crate::signals::{MARK_SCRIPT, MEDIA_BEAT_MS, Mark, Pcm, camera_film, hertz_of, senders_in};
 
 /// A call is never quiet, so the usual grid would stay fine, and every beat of the media pipeline would be a step.
-const GRID_MS: u64 = 80;
-/// 100 ms, which is longer than a step of the grid. With less, sound falls behind the picture until the receiver drops it.
-const SOUND_BUFFER_SAMPLES: u32 = 4800;
+const GRID_MS: u64 = 200;
 
 pub(super) struct Call {
     lab: Lab,
@@ -47,14 +45,16 @@ impl Call {
 
     pub fn equip(&self, device: &str, options: &mut BrowserOptions) -> Result<()> {
         let (sender, folder) = (self.number_of(device)?, self.lab.folder("media")?);
-        let [film, tone] = ["y4m", "wav"].map(|ending| folder.join(format!("{sender}.{ending}")));
+        let film = folder.join(format!("{sender}.y4m"));
         std::fs::write(&film, camera_film(sender))?;
-        std::fs::write(&tone, tones(&[(50, &[hertz_of(sender)])]).to_wav()?)?;
         options.has_camera = true;
-        options.flags.push(format!("--audio-buffer-size={SOUND_BUFFER_SAMPLES}"));
         options.flags.push(format!("--use-file-for-fake-video-capture={}", film.display()));
-        options.flags.push(format!("--use-file-for-fake-audio-capture={}", tone.display()));
         Ok(())
+    }
+
+    pub fn page_script(&self, device: &str) -> String {
+        let hertz = hertz_of(self.number_of(device).expect("only devices have pages"));
+        format!("{MARK_SCRIPT}{}watchCall({hertz});", include_str!("call.js"))
     }
 
     /// `report` is what one look of `tab` has found.
@@ -84,6 +84,9 @@ impl Call {
     pub fn complaint(&self, count: usize) -> Option<String> {
         let name = |device: u8| &self.devices[usize::from(device)];
         let missing = self.watch().missing(count as u8);
+        // On the coarse grid sound moves in slow motion, and may take minutes to leave a jitter buffer.
+        let lacks_only_sound = !missing.is_empty() && missing.iter().all(|flow| flow.medium == Medium::Sound);
+        self.lab.clock().use_even_grid(if lacks_only_sound { MEDIA_BEAT_MS } else { GRID_MS });
         let pairs =
             missing.chunk_by(|first, second| (first.sender, first.receiver) == (second.sender, second.receiver));
         let describe = |flows: &[Flow]| {

@@ -17,7 +17,6 @@ use crate::browser::{Browser, BrowserEvent, DevTools, Page, evaluate};
 use crate::journal::{Event, Verdict, excerpt};
 use crate::lab::{Lab, Link};
 use crate::random::Random;
-use crate::signals::MARK_SCRIPT;
 
 const SCOPE_SCRIPTS: &str = concat!(include_str!("random.js"), include_str!("skew.js"), include_str!("scope.js"));
 
@@ -186,10 +185,7 @@ impl Observer {
     /// Each load gets its own random stream, and so its own copy of the script.
     fn prepare_next_document(&self, session: &DevTools, hooks: &Hooks) {
         let (ours, shared) = (format!("{}\n{PAGE_SCRIPTS}", self.scope_script("load")), hooks.shared());
-        let ours = ours
-            + &String::from_iter(
-                self.call.as_ref().map(|_| format!("{MARK_SCRIPT}{}watchCall();", include_str!("call.js"))),
-            );
+        let ours = ours + &String::from_iter(self.call.as_ref().map(|call| call.page_script(&self.device)));
         let is_recorded = self.lab.network().recorder().is_on();
         let settings = json!({ "device": self.device, "shared": shared, "isRecorded": is_recorded });
         *self.shared.lock().expect("no holder panics") = shared;
