@@ -22,14 +22,23 @@ fn expect(mut config: Config, steps: Value, settle_seconds: u64, complaint: Opti
     });
 }
 
-pub fn a_step_tells_a_bug_from_health(app: &str, bug: &str, action: &str, is_planted: bool) {
+pub fn reload() -> Value {
+    json!([{ "do": "reload", "device": "A" }])
+}
+
+/// Long enough for ICE to give up.
+pub fn outage() -> Value {
+    json!([{ "do": "offline", "device": "A", "sockets": "cut" }, { "do": "wait", "ms": 40_000 }])
+}
+
+pub fn steps_tell_a_bug_from_health(app: &str, bug: &str, steps: Value, is_planted: bool) {
     let config = varied(config(app), "bug=none", &format!("bug={}", if is_planted { bug } else { "none" }));
-    expect(config, json!([{ "do": action, "device": "A" }]), 25, is_planted.then_some("after the calm, "));
+    expect(config, steps, 30, is_planted.then_some("after the calm, "));
 }
 
 #[rstest]
-fn a_call_comes_back_after_roaming_only_with_an_ice_restart(#[values(true, false)] is_planted: bool) {
-    a_step_tells_a_bug_from_health(CALL, "no-ice-restart", "roam", is_planted);
+fn a_call_comes_back_after_an_outage_only_with_an_ice_restart(#[values(true, false)] is_planted: bool) {
+    steps_tell_a_bug_from_health(CALL, "no-ice-restart", outage(), is_planted);
 }
 
 #[test]
@@ -39,12 +48,12 @@ fn a_microphone_outlasts_a_sleep_just_after_it_opened() {
 
 #[test]
 fn a_stale_track_is_a_failure() {
-    a_step_tells_a_bug_from_health(CALL, "stale-video", "reload", true);
+    steps_tell_a_bug_from_health(CALL, "stale-video", reload(), true);
 }
 
 #[test]
 fn a_room_takes_a_member_back() {
-    a_step_tells_a_bug_from_health(ROOM, "none", "reload", false);
+    steps_tell_a_bug_from_health(ROOM, "none", reload(), false);
 }
 
 #[rstest]

@@ -3,9 +3,9 @@
 use crosswire::cell;
 use crosswire::chaos::{Plan, Scenario};
 use rstest::rstest;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::calls::{ROOM, a_step_tells_a_bug_from_health};
+use crate::calls::{ROOM, outage, reload, steps_tell_a_bug_from_health};
 use crate::languages::follows_the_clock;
 use crate::{config, in_package, run};
 
@@ -25,10 +25,10 @@ fn a_server_run_through(#[values("tsx", "wrangler")] tool: &str) {
 }
 
 #[rstest]
-#[case::no_late_joiner("no-late-joiner", "reload")]
-#[case::no_rejoin("no-rejoin", "roam")]
-fn a_room(#[case] bug: &str, #[case] action: &str, #[values(true, false)] is_planted: bool) {
-    a_step_tells_a_bug_from_health(ROOM, bug, action, is_planted);
+#[case::no_late_joiner("no-late-joiner", reload())]
+#[case::no_rejoin("no-rejoin", outage())]
+fn a_room(#[case] bug: &str, #[case] steps: Value, #[values(true, false)] is_planted: bool) {
+    steps_tell_a_bug_from_health(ROOM, bug, steps, is_planted);
 }
 
 #[test]

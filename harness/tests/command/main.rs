@@ -59,7 +59,7 @@ impl Place {
     fn command(&self, arguments: &str) -> Command {
         let mut command = crosswire::lab::own_command().unwrap();
         command.args(arguments.split(' ')).current_dir(self.path().join("work")).env("TMPDIR", self.path());
-        command.env_remove("CROSSWIRE_RUN").env_remove("NEXTEST_RUN_ID");
+        command.env_remove("CROSSWIRE_RUN").env_remove("CROSSWIRE_COMMAND").env_remove("NEXTEST_RUN_ID");
         command
     }
 
