@@ -25,8 +25,8 @@ fn with_states(on_a: &str, on_b: &str, more: &str) -> Place {
 #[case::a_look_alike("NaN", "({ $js: 'NaN' })", 1, "the states differ")]
 #[case::private_fields("new Box(1)", "new Box(2)", 3, "a Box whose fields are private")]
 #[case::a_subclass_of_map(
-    "new (class Own extends Map {})([[1, 1]])",
-    "new (class Own extends Map {})()",
+    "new (class Own extends Map { fallback = 0 })([[1, 1]])",
+    "new (class Own extends Map { fallback = 0 })()",
     3,
     "returned a Map"
 )]
