@@ -11,5 +11,5 @@ mod setup;
 pub use self::cases::CASES;
 pub(crate) use self::cases::is_clocked;
 pub use self::setup::run;
-pub(crate) use self::setup::{SharedSetup, cell_name};
+pub(crate) use self::setup::{cell_name, run_on, set_up};
 pub use crate::engine::{Engine, Network};

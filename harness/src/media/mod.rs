@@ -12,5 +12,5 @@ mod steps;
 
 pub use self::cases::CASES;
 pub use self::setup::run;
-pub(crate) use self::setup::{SharedSetup, cell_name};
+pub(crate) use self::setup::{cell_name, run_on, set_up};
 pub use crate::engine::{Engine, Network};

@@ -71,15 +71,22 @@ impl PairsJob {
     pub async fn perform(self, lab: &Lab, known: &[KnownFailure]) -> Result<()> {
         let cells = self.cells.iter().map(|(case, engines)| (case, engines.each_ref()));
         if self.is_media {
-            let mut setup = media::SharedSetup::new(lab, self.network).await?;
+            let mut setup = media::set_up(lab, self.network).await?;
             for (case, engines) in cells {
-                lab.part(&media::cell_name(self.network, case, engines), setup.run(case, engines, known)).await?;
+                lab.part(
+                    &media::cell_name(self.network, case, engines),
+                    media::run_on(&mut setup, case, engines, known),
+                )
+                .await?;
             }
         } else {
-            let mut setup =
-                channels::SharedSetup::new(lab, self.network, channels::is_clocked(&self.cells[0].0)).await?;
+            let mut setup = channels::set_up(lab, self.network, channels::is_clocked(&self.cells[0].0)).await?;
             for (case, engines) in cells {
-                lab.part(&channels::cell_name(self.network, case, engines), setup.run(case, engines, known)).await?;
+                lab.part(
+                    &channels::cell_name(self.network, case, engines),
+                    channels::run_on(&mut setup, case, engines, known),
+                )
+                .await?;
             }
         }
         Ok(())
