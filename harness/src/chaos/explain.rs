@@ -99,6 +99,7 @@ impl Batch {
         evidence.write(SHRUNK_FILE, story.replay.to_json().as_bytes())?;
         evidence.write("story.txt", story.to_string().as_bytes())?;
         failed.shrunk_steps = Some(story.replay.steps.len());
+        failed.shrunk_reproduced = Some(story.reproduced);
         failed.shrunk_replay = Some(format!("{}/{SHRUNK_FILE}", file_name(&failed.name)));
         Ok(story)
     }

@@ -53,6 +53,8 @@ pub struct CellResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shrunk_steps: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shrunk_reproduced: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shrunk_replay: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,

@@ -6,6 +6,9 @@ use super::handle::Lab;
 use crate::config::KnownFailure;
 use crate::journal::{Suspect, Verdict};
 
+/// Their bugs show in whichever member talks to them.
+const SERVERS: [&str; 3] = ["coturn", "moq-relay", "signal-fish"];
+
 impl Lab {
     /// Turns `outcome` into a `known-failure` if `cell` failed just as a shipped or `own` entry says.
     ///
@@ -38,13 +41,13 @@ impl Lab {
 }
 
 fn explains(known: &KnownFailure, roles: &[(&str, &str)], error: &anyhow::Error) -> bool {
-    // An entry may name a library inside a member, and then any role can be its.
-    let plays =
-        |who: &str| roles.contains(&(&known.engine, who)) || roles.iter().all(|(name, _)| *name != known.engine);
+    let is_a_server = SERVERS.contains(&known.engine.as_str());
+    let plays = |who: &str| is_a_server || roles.contains(&(&known.engine, who));
+    let takes_part = is_a_server || roles.iter().any(|(name, _)| *name == known.engine);
     let fits =
         |Suspect { who, promise }: &Suspect| plays(who) && known.promise.as_ref().is_none_or(|own| own == promise);
     let suspects = Suspect::all_of(error);
-    let is_suspect = suspects.iter().any(fits) || suspects.is_empty() && known.promise.is_none();
+    let is_suspect = suspects.iter().any(fits) || takes_part && suspects.is_empty() && known.promise.is_none();
     Verdict::of(error) == Verdict::Fail && is_suspect && format!("{error:#}").contains(&known.symptom)
 }
 
@@ -64,5 +67,6 @@ mod tests {
         let refused = Verdict::Fail.because(&known.symptom).blame(&[("offerer", "no-error")]);
         assert!(explains(&by_symptom, &[("str0m", "offerer"), ("mine", "answerer")], &refused));
         assert!(!explains(&by_symptom, &[("mine", "offerer"), ("str0m", "answerer")], &refused));
+        assert!(!explains(&by_symptom, &[("mine", "offerer"), ("mine", "answerer")], &refused));
     }
 }

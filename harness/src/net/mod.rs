@@ -4,6 +4,8 @@
 
 mod host;
 mod impairment;
+#[cfg(target_os = "linux")]
+mod keep_alive;
 mod network;
 mod ports;
 mod proxy;

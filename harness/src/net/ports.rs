@@ -41,10 +41,15 @@ impl LabNetwork {
     }
 }
 
-/// A socket that waits for whoever comes.
-pub(crate) struct OpenPort {
+/// A socket in the kernel's table.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub(crate) struct SocketRow {
     /// Where it can be reached from its own host.
     pub address: SocketAddr,
+    /// 0 if it waits for whoever comes.
+    pub remote_port: u16,
+    /// For keep-alive, or for sending again.
+    pub has_a_timer: bool,
     pub inode: u64,
 }
 
@@ -63,8 +68,13 @@ impl Host {
         stream.set_nodelay(true).map(|()| stream)
     }
 
+    /// The sockets that wait for whoever comes.
+    pub(crate) fn open_ports(&self, protocol: &str) -> Vec<SocketRow> {
+        self.sockets(protocol).into_iter().filter(|row| row.remote_port == 0).collect()
+    }
+
     /// `protocol` is `tcp` or `udp`. Those of IPv4 come last. Only Linux tells.
-    pub(crate) fn open_ports(&self, protocol: &str) -> Vec<OpenPort> {
+    pub(super) fn sockets(&self, protocol: &str) -> Vec<SocketRow> {
         let ports = |(version, loopback): (&str, IpAddr)| {
             let table = self.run(|| std::fs::read_to_string(format!("/proc/thread-self/net/{protocol}{version}")));
             Vec::from_iter(table.unwrap_or_default().lines().filter_map(|row| parse_row(row, loopback)))
@@ -73,11 +83,15 @@ impl Host {
     }
 }
 
-fn parse_row(row: &str, loopback: IpAddr) -> Option<OpenPort> {
+fn parse_row(row: &str, loopback: IpAddr) -> Option<SocketRow> {
     let fields = Vec::from_iter(row.split_whitespace());
     let port = |index: usize| u16::from_str_radix(fields.get(index)?.rsplit_once(':')?.1, 16).ok();
-    let (local, inode) = (port(1)?, fields.get(9)?.parse().ok()?);
-    (port(2)? == 0).then_some(OpenPort { address: SocketAddr::new(loopback, local), inode })
+    Some(SocketRow {
+        address: SocketAddr::new(loopback, port(1)?),
+        remote_port: port(2)?,
+        has_a_timer: !fields.get(5)?.starts_with("00:"),
+        inode: fields.get(9)?.parse().ok()?,
+    })
 }
 
 #[cfg(test)]
@@ -88,7 +102,8 @@ mod tests {
     fn fuzz_a_row_of_sockets() {
         let (row, loopback) = ("0: 0100007F:1F90 00000000:0000 0A 0:0 00:0 0 1000 0 77 1", Ipv4Addr::LOCALHOST.into());
         assert_eq!(parse_row(row, loopback).map(|open| (open.address.port(), open.inode)), Some((8080, 77)));
-        assert!(parse_row(&row.replace(":0000", ":0050"), loopback).is_none());
+        let connected = parse_row(&row.replace(":0000", ":0050").replace(" 00:0", " 02:1F4"), loopback).unwrap();
+        assert_eq!((connected.remote_port, connected.has_a_timer), (80, true));
         crate::testing::fuzz_text(row, |text| _ = parse_row(text, loopback));
     }
 }

@@ -5,6 +5,8 @@
 mod audit;
 mod copy;
 mod descendants;
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod handle;
 pub(crate) mod init;
 pub(crate) mod keeper;
@@ -23,11 +25,11 @@ mod snapshot;
 
 pub(crate) use self::audit::{Leak, audit};
 pub(crate) use self::descendants::Descendants;
+#[cfg(target_os = "linux")]
+pub(crate) use self::descriptors::{borrow_file, descriptors_of_socket, process_handle};
 pub(crate) use self::handle::{NAMESPACES_REMEDY, Sandbox};
 pub use self::own_command::own_command;
 pub(crate) use self::own_command::{SELF_MARK, mark, skip_the_mark};
-#[cfg(target_os = "linux")]
-pub(crate) use self::process::process_handle;
 pub(crate) use self::process::{LINE_LIMIT, ProcessSpec};
 pub use self::process::{Process, Signal};
 pub(crate) use self::scratch::{CELL_VARIABLE, SCRATCH_VARIABLE, Scratch};

@@ -311,13 +311,3 @@ impl Drop for Process {
         self.signal(Signal::SIGKILL);
     }
 }
-
-/// A descriptor that stands for any process, and becomes readable when that has ended.
-#[cfg(target_os = "linux")]
-pub(crate) fn process_handle(id: i32) -> std::io::Result<std::os::fd::OwnedFd> {
-    // SAFETY: the call takes no pointers, and returns a descriptor that nothing else owns.
-    unsafe {
-        let handle = nix::Error::result(nix::libc::syscall(nix::libc::SYS_pidfd_open, id, 0))?;
-        Ok(std::os::fd::FromRawFd::from_raw_fd(handle as i32))
-    }
-}

@@ -11,7 +11,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::replica::Replica;
-use crate::sandbox::{Descendants, process_handle};
+use crate::sandbox::{Descendants, descriptors_of_socket, process_handle};
 
 impl Replica {
     /// Resolves, with how it ended, when a server below `supervisor` has crashed. `log` is for the wait for a new one.
@@ -41,10 +41,9 @@ impl Replica {
     fn servers_below(&self, supervisor: u32) -> Vec<i32> {
         let listening = self.destination.host.open_ports("tcp").into_iter();
         let own = listening.filter(|open| self.service.declared_ports().any(|port| port == open.address.port()));
-        let sockets = Vec::from_iter(own.map(|open| std::path::PathBuf::from(format!("socket:[{}]", open.inode))));
+        let sockets = Vec::from_iter(own.map(|open| open.inode));
         let family = Descendants::family_of(supervisor).each(|process| {
-            let files = std::fs::read_dir(format!("/proc/{}/fd", process.pid())).into_iter().flatten().flatten();
-            let listens = files.filter_map(|file| file.path().read_link().ok()).any(|file| sockets.contains(&file));
+            let listens = sockets.iter().any(|inode| descriptors_of_socket(process.pid().as_u32(), *inode).count() > 0);
             (process.pid().as_u32(), process.parent().map(sysinfo::Pid::as_u32), process.name().to_owned(), listens)
         });
         let is_a_worker = |parent, name: &_| {

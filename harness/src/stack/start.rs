@@ -74,7 +74,8 @@ impl Stack {
                 tls: service.tls,
             };
             replicas.extend(destinations.into_iter().zip(1..).map(|(destination, number)| {
-                let link = Link::of_service(lab.network(), &format!("{}-link", destination.name), seed);
+                let link =
+                    Link::of_service(lab.network(), &format!("{}-link", destination.name), &destination.host, seed);
                 Replica {
                     lab: lab.clone(),
                     service: service.clone(),

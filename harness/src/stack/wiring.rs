@@ -40,7 +40,7 @@ impl Wiring {
             tcp: BTreeMap::new(),
             udp: BTreeSet::new(),
         };
-        let own = wired(None, &Host::default(), Link::of_service(lab.network(), "lab-link", seed));
+        let own = wired(None, &Host::default(), Link::of_service(lab.network(), "lab-link", &Host::default(), seed));
         let others =
             replicas.iter().map(|replica| wired(Some(replica), &replica.destination.host, replica.link.clone()));
         let wiring = Self(Arc::new(Mutex::new(others.chain([own]).filter(|_| !lab.is_portable()).collect())));

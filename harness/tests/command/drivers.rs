@@ -120,11 +120,12 @@ fn the_config_describes_the_devices(#[case] key: &str, #[case] look: &str, #[cas
 fn init_describes_the_projects_own_app(#[case] has_config: bool) {
     let place = Place::new();
     place.add_playwright();
-    let page = "<form onsubmit='fetch(`/add`); return false'><input></form><output></output><script>
-        setInterval(async () => (document.querySelector('output').value = await (await fetch('/count')).text()), 1000)</script>";
+    // Each device shows something of its own too.
+    let page = "<form onsubmit='fetch(`/add/${word.value}`); return false'><input id=word></form><li id=words><li id=own><script>
+        own.append(Math.random()); setInterval(async () => (words.innerText = await (await fetch('/words')).text()), 1000)</script>";
     let server = format!(
-        "let count = 0; require('http').createServer(({{ url }}, response) => response.setHeader('Content-Type', 'text/html')
-            .end(url === '/' ? {page:?} : String(url === '/add' ? ++count : count))).listen(4100)"
+        "let words = ''; require('http').createServer(({{ url }}, response) => response.setHeader('Content-Type', 'text/html')
+            .end(url === '/' ? {page:?} : url.startsWith('/add') ? (words += url) : words)).listen(4100)"
     );
     place.write("server.js", server);
     place.write(
@@ -139,7 +140,9 @@ fn init_describes_the_projects_own_app(#[case] has_config: bool) {
     place.run("init").expect(0, &["wrote crosswire.toml", "wrote chaos."]);
     assert_eq!(place.read("crosswire.toml").contains("locale = \"fr\""), has_config);
     assert!(!place.path().join("work/crosswire-example").exists());
-    place.run("doctor").expect(0, &["started: app", "A returned \"A-1\"", "after the act, B has [\"1\"]"]);
+    place
+        .run("doctor")
+        .expect(0, &["started: app", "A returned \"step-1-typed\"", "after the act, B has [\"step-1-typed\"]"]);
 }
 
 #[test]

@@ -38,6 +38,30 @@ fn a_client_of_a_database_meets(#[case] keys: &str, #[case] fault: &str, #[case]
     assert_eq!(is_skipped, fault == "down db" && keys.is_empty());
 }
 
+/// Node gives up after the idle time and ten probes, one a second.
+#[rstest]
+#[case::the_client_has_it("", ".setKeepAlive(true, 5000)", ["", "lost after 15 s"])]
+#[case::the_server_has_it(".setKeepAlive(true, 20000)", "", ["lost after 30 s", ""])]
+fn keep_alive_ends_a_silent_link_where(#[case] server: &str, #[case] client: &str, #[case] logs: [&str; 2]) {
+    let place = Place::with_app();
+    let watch = "const watch = (socket, began = Date.now()) =>
+        socket.resume().on('error', () => console.log(`lost after ${Math.floor((Date.now() - began) / 5000) * 5} s`));";
+    let watch = format!("console.log('started'); {watch}");
+    let db = format!("{watch} net.createServer((socket) => watch(socket{server})).listen(5432)");
+    place.add_node_service("db", &db, "port = 5432");
+    place.add_node_service(
+        "worker",
+        &format!("{watch} watch(net.connect(5432, 'db'){client}); setInterval(() => {{}}, 1e6)"),
+        "",
+    );
+    let mut replay = place.replay_command("act A 1, sever worker db, wait 60000");
+    place.write("steps.json", place.read("steps.json").replace(r#""to":"db""#, r#""to":"db","sockets":"half-open""#));
+    crate::run(&mut replay).expect(0, &["1 pass"]);
+    let endings =
+        ["db.log", "worker.log"].map(|log| lines(&place.evidence(log), &["lost after 15 s", "lost after 30 s"]));
+    assert_eq!(endings, logs);
+}
+
 #[rstest]
 #[case::stop("stop api", "started SIGTERM started")]
 #[case::kill("kill api", "started")]

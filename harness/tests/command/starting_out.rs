@@ -60,6 +60,13 @@ fn members_from_the_config_take_part_and_may_have_known_failures() {
         .expect(0, &["1 known-failure"]);
     place.run("matrix --suite audio --engines mine --case mute").expect(0, &["pass audio-mute-mine-to-mine"]);
     place.run("matrix --engines stubborn,str0m --case hello").expect(1, &["1 pass, 2 known-failure, 1 fail"]);
+
+    // The same words from the other end are another bug.
+    place.write(
+        "crosswire.toml",
+        place.read("crosswire.toml").replace("engine = \"stubborn\", version", "engine = \"str0m\", version"),
+    );
+    place.run("matrix --engines stubborn,str0m --case hello").expect(1, &["1 pass, 3 fail"]);
 }
 
 #[test]

@@ -9,8 +9,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::machine::Registers;
 use super::time::{LAB_CLOCKS, Unit, is_among};
-use super::tracee::{Tracee, borrow_file};
+use super::tracee::Tracee;
 use crate::clock::shared_memory::{SECOND, SharedPage};
+use crate::sandbox::borrow_file;
 
 /// `TFD_IOC_SET_TICKS`, which makes a `timerfd` readable.
 const SET_TICKS: u32 = 0x4008_5400;

@@ -8,7 +8,8 @@ use nix::libc::*;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::time::Unit;
-use super::tracee::{Tracee, borrow_file};
+use super::tracee::Tracee;
+use crate::sandbox::borrow_file;
 
 const RECEIVING: [i64; 7] = [SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_accept, SYS_accept4];
 const SENDING: [i64; 5] = [SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendmmsg];

@@ -3,7 +3,6 @@
 //! A thread can be killed at any moment, so any of these may fail, and the tracer then hears of its end.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use bytemuck::Pod;
 use nix::libc::{self, c_long, iovec};
@@ -11,7 +10,6 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::machine::{NUMBER_REGISTER_SET, Registers};
-use crate::sandbox::process_handle;
 
 /// How a stop at the start or the end of a call shows in the status of `wait`.
 pub const CALL_STOP: i32 = libc::SIGTRAP | 0x80;
@@ -134,15 +132,5 @@ impl Tracee {
 
     pub fn name(self) -> String {
         format!("`{}`", self.describe("comm").trim_end())
-    }
-}
-
-/// A copy of one of `process`'s descriptors. It must be dropped soon, since it keeps the file open.
-pub fn borrow_file(process: i32, descriptor: i32) -> io::Result<OwnedFd> {
-    let handle = process_handle(process)?;
-    // SAFETY: the call takes no pointers, and returns a descriptor that nothing else owns.
-    unsafe {
-        let copy = nix::Error::result(libc::syscall(libc::SYS_pidfd_getfd, handle.as_raw_fd(), descriptor, 0))?;
-        Ok(OwnedFd::from_raw_fd(copy as i32))
     }
 }

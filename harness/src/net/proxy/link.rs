@@ -64,7 +64,8 @@ pub(super) struct State {
     last_copy: BTreeMap<String, String>,
     /// The instant of the last choice of a copy, and how many came before it then.
     dialled: (u64, u64),
-    pub orders_connections: bool,
+    /// For a service's link, where that service runs.
+    pub service_host: Option<Host>,
     udp: Vec<(Route, UdpLink)>,
     pub delay: Duration,
     pub loads_until: Duration,
@@ -117,9 +118,9 @@ impl Link {
     }
 
     /// For a service's link, whose many connections to one port take turns too.
-    pub(crate) fn of_service(network: &LabNetwork, name: &str, seed: u64) -> Self {
+    pub(crate) fn of_service(network: &LabNetwork, name: &str, host: &Host, seed: u64) -> Self {
         let link = Self::new(network, name, seed, &[], Arc::default());
-        link.state().orders_connections = true;
+        link.state().service_host = Some(host.clone());
         link
     }
 

@@ -73,6 +73,31 @@ impl OpenConnection {
         }
     }
 
+    /// Ends each service's side when its TCP keep-alive would, once nothing reaches it any more. The other is not told.
+    #[cfg(target_os = "linux")]
+    pub async fn run_out_keep_alive(&self, [client, server]: &[OwnedFd; 2]) {
+        use crate::net::keep_alive::{disconnect, silence_limit};
+
+        /// No setting gives a shorter limit, and many connections don't last that long.
+        const SHORTEST: std::time::Duration = std::time::Duration::from_secs(2);
+        let (network, client_host) = (&self.link.0.network, self.link.state().service_host.clone());
+        let server_host = self.route.destinations.iter().find(|copy| copy.name == self.copy).map(|copy| &copy.host);
+        let run_out = async |side, host: Option<&_>, socket, towards: Direction| {
+            let host = host.filter(|_| !network.sandbox.is_portable())?;
+            self.damage.clone().wait_for(|damage| damage.silent[towards as usize]).await.ok()?;
+            network.clock.deadline(SHORTEST).await;
+            let limit = silence_limit(host, socket)?;
+            network.clock.deadline(limit.saturating_sub(SHORTEST)).await;
+            disconnect(socket).ok()?;
+            self.link.note(format!("#{} was given up by the {side}'s TCP keep-alive, after {limit:?}", self.number));
+            Some(())
+        };
+        tokio::join!(
+            run_out("client", client_host.as_ref(), client, Direction::Down),
+            run_out("server", server_host, server, Direction::Up)
+        );
+    }
+
     pub fn exchange(&self) -> MutexGuard<'_, Exchange> {
         self.exchange.lock().expect("no holder panics")
     }

@@ -60,7 +60,7 @@ impl Link {
     /// The order follows from the seed, the time, the link and the request. It must not follow from the connection's
     /// number, which a browser gives out by chance, unless there is no request to go by.
     pub(super) async fn take_turn(&self, route: &Route, way: Direction, due: Duration, key: RequestKey, number: u64) {
-        let place = if self.state().orders_connections { number } else { key.content };
+        let place = if self.state().service_host.is_some() { number } else { key.content };
         let order = self.0.order.fork(u64::from(route.port) << 1 | way as u64).fork(due.as_nanos() as u64);
         self.0.network.clock.turn(due, order.fork(key.shape).next() & !0xffff | place << 1 & 0xffff).await;
     }
