@@ -1,6 +1,8 @@
 //! `cargo xtask bench` and `cargo xtask soak`: measurements against their targets, on an optimised build.
 
 mod chaos;
+mod corpus;
+mod drivers;
 mod kills;
 mod repeats;
 mod scale;
@@ -19,22 +21,25 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 9] = [
+const BENCHMARKS: [Measurement; 11] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
     ("languages", stacks::languages),
+    ("editor", drivers::editor),
+    ("corpus", corpus::search),
     ("scale", scale::run),
     ("interfaces", suites::interfaces),
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 9] = [
+const SOAKS: [Measurement; 10] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", chaos::replays),
     ("shrinking", chaos::shrinking),
+    ("corpus-shrinking", corpus::shrinking),
     ("seeds", chaos::many_seeds),
     ("board", stacks::board),
     ("kills", kills::run),
@@ -127,6 +132,12 @@ impl Rig {
         eprintln!("{line}");
         self.missed |= !held;
         self.lines.push(line);
+    }
+
+    /// For a figure that has no target of its own.
+    fn note(&mut self, line: String) {
+        eprintln!("       {line}");
+        self.lines.push(format!("       {line}"));
     }
 
     fn ratio(&mut self, what: &str, theirs: Duration, ours: Duration, target: f64) {
