@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use crosswire::chaos::{Leave, Plan, Scenario};
 use crosswire::lab::Lab;
 use crosswire::tools::Tool;
-use crosswire::{Result, Verdict, cell};
+use crosswire::{Result, cell};
 use rstest::rstest;
 
 use crate::actions::{probe, seen, start};
@@ -56,9 +56,6 @@ quiet.settimeout(720)
 try: quiet.recv(1)
 except OSError: print(int(time.time() - began))";
     cell(async |lab| {
-        if Command::new("python3").arg("--version").output().is_err() {
-            return Err(Verdict::Unsupported.because("there is no python3 on PATH"));
-        }
         let mut python = Command::new("python3");
         python.args(["-c", SCRIPT]);
         waits_an_hour(lab, python).await

@@ -10,9 +10,9 @@ use serde_json::json;
 use super::cdp::DevTools;
 use super::page::Page;
 use crate::clock::Timers;
-use crate::lab::{Lab, Process};
+use crate::lab::{Lab, Process, is_portable_chosen};
 use crate::net::Host;
-use crate::sandbox::namespaces;
+use crate::sandbox::{SCRATCH_VARIABLE, namespaces};
 use crate::tools::Tool;
 
 /// How long the browser may take over anything that involves no page script.
@@ -180,7 +180,9 @@ impl BrowserOptions {
 /// The sandbox refuses root. It needs the user namespaces that a portable lab on Linux was denied.
 /// And its own filter of system calls would kill a renderer for the calls that the shared clock puts in their place.
 fn can_sandbox(lab: &Lab) -> bool {
+    // A built-in member's lab calls itself portable, also inside one that has namespaces.
+    let has_namespaces = std::env::var_os(SCRATCH_VARIABLE).is_some() && is_portable_chosen().is_ok_and(|is| !is);
     !(nix::unistd::geteuid().is_root()
         || lab.clock().reaches_children()
-        || lab.is_portable() && namespaces::are_refused())
+        || !has_namespaces && namespaces::are_refused())
 }

@@ -82,6 +82,7 @@ impl Batch {
             axis: "chaos".into(),
             out: self.out.clone(),
             real_time: self.real_time.clone(),
+            labs_at_once: if matches!(job, ChaosJob::Trial(_)) { self.jobs } else { 1 },
             project: self.config.working_folders(),
             shared_folders: vec![shared.clone()],
             ..Launch::of_command(

@@ -114,7 +114,9 @@ impl ChaosArguments {
                 ),
                 false => (format!("random-seed-{seed}"), Scenario::Random(self.steps.unwrap_or(60))),
             };
-            batch.launch(&name, &Plan { settle: self.settle, ..Plan::new(seed, scenario) })
+            let launch = batch.launch(&name, &Plan { settle: self.settle, ..Plan::new(seed, scenario) })?;
+            let labs_at_once = if self.time.is_some() { batch.jobs } else { batch.jobs.min(self.runs as usize) };
+            Ok(Launch { labs_at_once, ..launch })
         };
         let launches: Vec<Launch> = (self.seed..self.seed + self.runs).map(launch).collect::<Result<_>>()?;
         let end = self.time.map(|time| Instant::now() + time);

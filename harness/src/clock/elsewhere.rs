@@ -10,7 +10,7 @@ use crate::sandbox::Sandbox;
 pub enum SharedClock {}
 
 impl SharedClock {
-    pub fn start(_sandbox: &Sandbox, _date: SystemTime) -> anyhow::Result<Arc<Self>> {
+    pub fn start(_sandbox: &Sandbox, _date: SystemTime, _core: Option<usize>) -> anyhow::Result<Arc<Self>> {
         anyhow::bail!("this platform has no shared clock")
     }
     pub fn now(&self) -> Duration {

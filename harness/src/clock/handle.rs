@@ -21,8 +21,8 @@ pub struct Clock {
 pub(crate) struct Pacing(Option<Arc<SharedClock>>, Duration);
 
 impl Clock {
-    pub(crate) fn share(&self, sandbox: &Sandbox, date: SystemTime) -> Result<()> {
-        let shared = SharedClock::start(sandbox, date)?;
+    pub(crate) fn share(&self, sandbox: &Sandbox, date: SystemTime, core: Option<usize>) -> Result<()> {
+        let shared = SharedClock::start(sandbox, date, core)?;
         let _ = self.shared.set(shared.clone());
         sandbox.journal().follow(move || shared.now());
         Ok(())

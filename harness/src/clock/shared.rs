@@ -21,7 +21,7 @@ use super::messages::{Notice, OFF_CLOCK_VARIABLE, ON_CLOCK_VARIABLE, Timers};
 use super::shared_memory::{self, SharedPage};
 use super::ticks::tick_at;
 use super::tracer;
-use crate::sandbox::{Sandbox, namespaces, own_command};
+use crate::sandbox::{Sandbox, cores, namespaces, own_command};
 
 pub struct SharedClock {
     page: &'static SharedPage,
@@ -44,7 +44,7 @@ struct ClockState {
 }
 
 impl SharedClock {
-    pub fn start(sandbox: &Sandbox, date: SystemTime) -> Result<Arc<Self>> {
+    pub fn start(sandbox: &Sandbox, date: SystemTime, core: Option<usize>) -> Result<Arc<Self>> {
         // Abseil, in Chromium and Node, needs the CPU's frequency when one of its locks is first contended. If it is
         // not here, it times sleeps to find it, and the page stands still for two seconds. Any figure will do.
         let cpu = Path::new("/sys/devices/system/cpu/cpu0");
@@ -58,6 +58,7 @@ impl SharedClock {
         page.epoch.store(date.duration_since(SystemTime::UNIX_EPOCH)?.as_nanos() as u64, SeqCst);
 
         let ((notices, their_notices), (answers, their_answers)) = (UnixStream::pair()?, std::io::pipe()?);
+        core.into_iter().for_each(cores::keep_to);
         let mut command = own_command()?;
         command.arg("tracer").stdin(OwnedFd::from(their_notices)).stdout(their_answers);
         let signals = tracer::awaited_signals();
@@ -166,6 +167,9 @@ impl SharedClock {
 
     /// Has `command`'s process ask to be traced, and then filter its own calls, just before it runs its program.
     pub fn enrol(&self, command: &mut Command, timers: Timers) {
+        if [Timers::Real, Timers::Exact].contains(&timers) {
+            cores::give_all_to(command);
+        }
         if timers == Timers::Real {
             command.env(OFF_CLOCK_VARIABLE, "1");
             return;

@@ -127,7 +127,7 @@ impl BuiltNetwork {
             wired: side == 1,
         };
         let ((offerer, _), (answerer, wire)) =
-            (lab.network().attach(attach(0)).await?, lab.network().attach(attach(1)).await?);
+            tokio::try_join!(lab.network().attach(attach(0)), lab.network().attach(attach(1)))?;
         let mut firewall = routers[0].clone();
         if network == Network::UdpBlocked {
             let rules = "chain in { type filter hook input priority 0; iifname eth0 meta l4proto udp counter drop; }

@@ -23,6 +23,8 @@ pub(crate) struct Briefing {
     pub real_time: Option<String>,
     /// The folder of sockets that lead to ports of the machine.
     pub machine_ports: Option<PathBuf>,
+    /// A core that the lab has to itself.
+    pub core: Option<usize>,
 }
 
 /// What the cell tells the owner.

@@ -145,7 +145,8 @@ impl Lab {
         }
         let in_portable_mode = || self.is_portable().then(|| "portable mode has no shared clock".into());
         let refusal = self.briefing().real_time.clone().or_else(in_portable_mode);
-        match refusal.or_else(|| self.clock().share(self.sandbox(), date).err().map(|error| format!("{error:#}"))) {
+        let share = || self.clock().share(self.sandbox(), date, self.briefing().core);
+        match refusal.or_else(|| share().err().map(|error| format!("{error:#}"))) {
             Some(reason) => {
                 self.note("clock", format!("real time: {reason}"));
                 self.record(|result| result.real_time = Some(reason));

@@ -34,6 +34,8 @@ pub(crate) struct Launch {
     /// What [`Briefing::with_job`] reads there.
     pub job: Vec<u8>,
     pub real_time: Option<String>,
+    /// How many labs its owner keeps running at a time, if that is known.
+    pub labs_at_once: usize,
     /// The folders in which the user's programs work.
     pub project: Vec<PathBuf>,
     /// Folders besides the evidence through which the lab and its owner exchange files.
@@ -86,7 +88,10 @@ impl Launch {
                 None if whole.verdict == Verdict::Pass => {
                     part.label(CellResult::error("the cell left no result".into()))
                 }
-                None => CellResult { journal: whole.journal.clone(), wall_ms: 0, ..part.label(whole.clone()) },
+                None => {
+                    let (journal, grid) = (whole.journal.clone(), part.grid.clone());
+                    CellResult { journal, grid, wall_ms: 0, ..part.label(whole.clone()) }
+                }
             }
         };
         self.parts.iter().map(result_of).collect()
@@ -180,12 +185,18 @@ impl Launch {
         {
             init.arg(flag).arg(std::path::absolute(folder)?);
         }
+        #[cfg(target_os = "linux")]
+        let core = crate::sandbox::cores::Core::for_one_of(self.labs_at_once);
         let briefing = Briefing {
             evidence: evidence.path().into(),
             scratch: scratch.path().into(),
             is_portable,
             real_time,
             machine_ports: relay.map(Into::into),
+            #[cfg(target_os = "linux")]
+            core: core.as_ref().map(|core| core.0),
+            #[cfg(not(target_os = "linux"))]
+            core: None,
         };
         let output = evidence.append(OUTPUT_FILE)?;
         init.arg("--")

@@ -4,6 +4,8 @@
 
 mod audit;
 mod copy;
+#[cfg(target_os = "linux")]
+pub(crate) mod cores;
 mod descendants;
 #[cfg(target_os = "linux")]
 mod descriptors;

@@ -154,9 +154,11 @@ fn without_namespaces_nothing_runs_until_the_user_chooses() {
 #[test]
 fn a_tool_that_the_machine_lacks_is_an_error() {
     let place = Place::new();
-    let mut matrix = place.command("matrix --engines firefox --case hello");
+    let mut matrix = place.command("matrix --engines str0m,firefox --case hello");
     matrix.env("CROSSWIRE_CACHE", place.path().join("cache")).env_remove("CROSSWIRE_FIREFOX").env("PATH", "");
     run(&mut matrix).expect(3, &["no Firefox; install it"]);
+    let cells = &place.results("crosswire-out")["cells"];
+    assert_ne!(cells[0]["grid"], cells[3]["grid"], "each cell keeps its own place");
 }
 
 #[test]

@@ -126,6 +126,16 @@ fn a_workflow_pins_its_toolchain_hears_a_failing_pipe_and_saves_its_tools_after_
     assert!(!text.contains("actions/cache@"));
 }
 
+/// Only the harness may give that verdict, and only for what a member lacks.
+#[test]
+fn no_cell_is_unsupported_for_what_the_machine_lacks() {
+    let folders =
+        ["cells-native", "cells-browser", "cells-chaos"].map(|name| workspace().join(name).join("tests/cells"));
+    for file in folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|file| file.unwrap().path()) {
+        assert!(!std::fs::read_to_string(&file).unwrap().contains("Unsupported.because"), "{}", file.display());
+    }
+}
+
 #[test]
 fn the_pinned_chromium_is_the_download_that_puppeteer_makes() {
     let folder = workspace().join("harness/tests/puppeteer");

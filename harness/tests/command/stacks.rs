@@ -180,6 +180,19 @@ fn an_external_service_gets_a_fresh_room_for_each_run() {
 }
 
 #[test]
+fn programs_see_the_same_cores_in_a_batch_as_alone() {
+    let place = Place::with_app();
+    place.add_node_service("api", "console.log('cores', os.availableParallelism()); setInterval(() => {}, 1e6)", "");
+    place.write("hooks.js", format!("{HOOKS}export const check = () => navigator.hardwareConcurrency === 4;"));
+    let cores = std::thread::available_parallelism().unwrap();
+    place.run(&format!("chaos --steps 1 --runs {cores}")).expect(0, &[&format!("{cores} pass")]);
+    let in_a_batch = place.read("crosswire-out/random-seed-1/api.log");
+    place.run("chaos --steps 1").expect(0, &["1 pass"]);
+    let count = |log: &str| log.lines().find_map(|line| Some(line.split_once("cores ")?.1.to_owned())).unwrap();
+    assert_eq!(count(&in_a_batch), count(&place.read("crosswire-out/random-seed-1/api.log")));
+}
+
+#[test]
 fn a_service_that_never_rests_may_stay_off_the_clock() {
     let place = Place::with_app();
     place.add_node_service("miner", "for (;;);", "clock = false");

@@ -83,6 +83,15 @@ fn a_fault_with_nothing_to_break_is_counted_as_skipped() {
     assert_eq!(*faults, serde_json::json!({ "applied": 1, "skipped": 1 }));
 }
 
+#[test]
+fn down_on_a_backend_that_cuts_nobody_off_is_skipped() {
+    let place = Place::with_app();
+    place.add_node_service("db", "net.createServer().listen(5432)", "port = 5432");
+    place.replay("act A 1, down db, wait 1000, up db").expect(0, &["1 pass"]);
+    assert!(place.evidence("journal.txt").contains("skipped"), "{}", place.evidence("journal.txt"));
+    assert_eq!(place.results("crosswire-out")["cells"][0]["faults"]["applied"], 0);
+}
+
 /// An app whose `check` gives what `expression` comes to in a page, which sees `server` on port 9000.
 fn page_sees(server: &str, keys: &str, expression: &str) -> Place {
     let place = Place::with_app();

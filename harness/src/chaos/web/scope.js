@@ -24,6 +24,8 @@ function prepareScope({ seed, portable, isTab, skew }) {
   // The frames of one page share a seed. A worker has its own, and crashes if asked for its address this early.
   replaceRandomness(seededRandom(seed, "document" in globalThis ? documentSalt(isTab) : ""));
   if (skew) skewDate(skew);
+  // A replay must see the same, wherever it runs and however many runs share the machine.
+  if ("navigator" in globalThis) Object.defineProperty(Object.getPrototypeOf(navigator), "hardwareConcurrency", { get: () => 4 });
   if (!portable) return;
 
   // A portable lab can't stop UDP, so it must know who uses it, and keep it on loopback.

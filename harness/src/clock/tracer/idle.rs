@@ -4,9 +4,8 @@
 //! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
 //! is on its way either.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
-use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -18,6 +17,9 @@ use nix::time::{ClockId, clock_gettime};
 use super::thread_state::{ThreadState, WatchedThread};
 use super::tracee::Tracee;
 
+/// How many of the threads that were last busy are asked first. Work mostly passes back and forth between a few.
+const SUSPECTS: usize = 5;
+
 pub struct IdleWatch {
     /// Its last field is the newest id in the lab, which tells when to list again.
     load: File,
@@ -25,8 +27,9 @@ pub struct IdleWatch {
     backlogs: File,
     listed_up_to: Vec<u8>,
     processes: BTreeMap<i32, WatchedProcess>,
-    /// The thread that is the likeliest to be busy, and its process.
-    pub suspect: (i32, i32),
+    /// The threads that are the likeliest to be busy, each with its process, the latest first.
+    suspects: VecDeque<(i32, i32)>,
+    buffer: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -44,7 +47,20 @@ impl IdleWatch {
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
         let (load, backlogs) = (File::open("/proc/loadavg")?, File::open("/proc/net/softnet_stat")?);
-        Ok(Self { load, backlogs, listed_up_to: Vec::new(), processes: BTreeMap::new(), suspect: (0, 0) })
+        let (listed_up_to, processes, suspects) = Default::default();
+        // Room for the lines of 8,000 CPUs.
+        Ok(Self { load, backlogs, listed_up_to, processes, suspects, buffer: vec![0; 1 << 21] })
+    }
+
+    pub fn suspect(&mut self, thread: i32, process: i32) {
+        self.suspects.retain(|known| known.0 != thread);
+        self.suspects.push_front((thread, process));
+        self.suspects.truncate(SUSPECTS);
+    }
+
+    /// The thread that was last seen busy, and its process.
+    pub fn last_suspect(&self) -> (i32, i32) {
+        self.suspects.front().copied().unwrap_or_default()
     }
 
     /// Whether there was an instant, during the call, at which every thread was asleep or stopped.
@@ -52,12 +68,13 @@ impl IdleWatch {
     /// States are read one after another, so a thread can be woken behind the reader's back. But
     /// its waker then used CPU time, or is seen running.
     pub fn is_idle(&mut self) -> Result<bool> {
-        let (thread, process) = self.suspect;
-        let suspect = self.processes.get_mut(&process).filter(|process| !process.is_ignored);
-        if suspect
-            .and_then(|process| process.threads.get_mut(&thread))
-            .is_some_and(|thread| thread.look() == ThreadState::Busy)
-        {
+        let busy = self.suspects.iter().find(|(thread, process)| {
+            let process = self.processes.get_mut(process).filter(|process| !process.is_ignored);
+            let thread = process.and_then(|process| process.threads.get_mut(thread));
+            thread.is_some_and(|thread| thread.look() == ThreadState::Busy)
+        });
+        if let Some(&(thread, process)) = busy {
+            self.suspect(thread, process);
             return Ok(false);
         }
         self.read_cpu_times();
@@ -88,7 +105,9 @@ impl IdleWatch {
                 // A signal goes to the main thread, and locks that processes share are held by programs with one thread.
                 let stays_asleep = !has_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
                 if !stays_asleep && thread.look() == ThreadState::Busy {
-                    (self.suspect, process.rested_at) = ((thread.id.0, id), None);
+                    let thread = thread.id.0;
+                    process.rested_at = None;
+                    self.suspect(thread, id);
                     return false;
                 }
             }
@@ -129,8 +148,12 @@ impl IdleWatch {
     /// Whether the kernel has put off delivering a packet, as it does when a CPU is overworked.
     fn packets_are_queued(&mut self) -> Result<bool> {
         const BACKLOG_LENGTH: usize = 11;
-        self.backlogs.rewind()?;
-        let cpus = std::io::read_to_string(&self.backlogs)?;
+        // One read gives at most a page.
+        let mut length = 0;
+        while let read @ 1.. = self.backlogs.read_at(&mut self.buffer[length..], length as u64)? {
+            length += read;
+        }
+        let cpus = str::from_utf8(&self.buffer[..length])?;
         Ok(cpus.lines().filter_map(|cpu| cpu.split(' ').nth(BACKLOG_LENGTH)).any(|length| length != "00000000"))
     }
 
@@ -147,7 +170,8 @@ impl IdleWatch {
             entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
         };
         let mut found_any = false;
-        for id in ids("/proc").filter(|id| *id != std::process::id() as i32) {
+        let own_id = std::process::id() as i32;
+        for id in ids("/proc").filter(|id| *id != own_id) {
             let process = self.processes.entry(id).or_default();
             for thread in ids(&format!("/proc/{id}/task")) {
                 if process.threads.contains_key(&thread) {

@@ -26,6 +26,8 @@ const STANDSTILL_LIMIT: Duration = Duration::from_secs(180);
 const RESTLESS_LIMIT: Duration = Duration::from_secs(1);
 /// The ticks that may pass on single looks. One wrong look must not be enough to run out a long deadline.
 const UNCONFIRMED_LIMIT: u64 = 2000;
+/// Between two looks at a busy lab.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(30);
 
 struct Stepper {
     page: &'static SharedPage,
@@ -37,6 +39,7 @@ struct Stepper {
     moved_at: Instant,
     /// The tick at which the lab was last found idle twice over.
     confirmed_at: Option<u64>,
+    has_woken: bool,
 }
 
 /// A stop of a tracee, and the request of a new process to become one.
@@ -66,8 +69,16 @@ pub fn run() -> Result<i32> {
             return Ok(0);
         }
     };
-    let mut stepper =
-        Stepper { page, stops, watch, to_cell, unsent: Vec::new(), moved_at: Instant::now(), confirmed_at: None };
+    let mut stepper = Stepper {
+        page,
+        stops,
+        watch,
+        to_cell,
+        unsent: Vec::new(),
+        moved_at: Instant::now(),
+        confirmed_at: None,
+        has_woken: false,
+    };
     loop {
         stepper.await_idle()?;
         stepper.step()?;
@@ -83,7 +94,7 @@ impl Stepper {
             let known = self.stops.threads.get(&thread);
             self.watch.note_woken(known.map_or(0, |known| known.process));
             if let Some(known) = known.filter(|known| !matches!(known.in_call, Some(CallInProgress::Wait(_)))) {
-                self.watch.suspect = (thread.0, known.process);
+                self.watch.suspect(thread.0, known.process);
             }
             any = true;
             self.send_notices();
@@ -100,7 +111,7 @@ impl Stepper {
         }
     }
 
-    /// Waits for at most `time`, or until a thread has stopped. Takes on a new process that asks.
+    /// Waits for at most `time`, or until a thread has stopped. Handles that, or takes on a new process that asks.
     fn pause(&mut self, time: Duration) -> Result<()> {
         self.send_notices();
         // SAFETY: the call fills in `sender`, for which all zeroes is valid, and reads the other two.
@@ -111,7 +122,9 @@ impl Stepper {
                 sender.si_pid(),
             )
         };
-        if signal == libc::SIGRTMIN() {
+        if signal == libc::SIGCHLD {
+            self.handle_stops();
+        } else if signal == libc::SIGRTMIN() {
             let refusal = self.stops.enrol(sender).err();
             nix::unistd::write(std::io::stdout(), &[refusal.is_none().into()])?;
             let reason = |error| {
@@ -124,8 +137,11 @@ impl Stepper {
 
     fn await_idle(&mut self) -> Result<()> {
         let (mut began, mut work_before) = (Instant::now(), None);
+        // What has just been woken has yet to run.
+        if std::mem::take(&mut self.has_woken) {
+            self.handle_stops_for(SHORTEST_PAUSE)?;
+        }
         loop {
-            self.handle_stops();
             // A thread that has stopped looks idle, so stops are asked for after the look too.
             if self.watch.is_idle()? && !self.has_news() {
                 return Ok(());
@@ -135,12 +151,17 @@ impl Stepper {
                 (began, work_before) = (Instant::now(), None);
             }
             // A look costs far more than a stop, and most stops are not the last of their instant.
-            let next_look = Instant::now() + (waited / 8).clamp(Duration::from_micros(30), Duration::from_millis(2));
-            while let Some(time) = next_look.checked_duration_since(Instant::now()) {
-                self.pause(time)?;
-                self.handle_stops();
-            }
+            self.handle_stops_for((waited / 8).clamp(SHORTEST_PAUSE, Duration::from_millis(2)))?;
         }
+    }
+
+    fn handle_stops_for(&mut self, time: Duration) -> Result<()> {
+        let (end, mut left) = (Instant::now() + time, Some(time));
+        while let Some(time) = left {
+            self.pause(time)?;
+            left = end.checked_duration_since(Instant::now());
+        }
+        Ok(())
     }
 
     /// Whether a stop, a request or a notice has yet to have its effect.
@@ -155,7 +176,8 @@ impl Stepper {
 
     /// For a lab that has been busy for `waited`. Returns whether it has done something about that.
     fn give_up_on_the_suspect(&mut self, waited: Duration, work_before: &mut Option<Duration>) -> bool {
-        let (thread, process) = (Tracee(self.watch.suspect.0), Tracee(self.watch.suspect.1));
+        let (thread, process) = self.watch.last_suspect();
+        let (thread, process) = (Tracee(thread), Tracee(process));
         if process.describe("environ").contains(OFF_CLOCK_VARIABLE) {
             self.watch.ignore(process.0);
             return true;
@@ -278,6 +300,7 @@ impl Stepper {
         let tells_the_cell = is_the_cells_turn && !page.is_firing.swap(true, SeqCst);
         notices.extend(tells_the_cell.then_some(Notice::Fire));
         self.send_notices();
-        !due.is_empty() || fired || tells_the_cell
+        self.has_woken = !due.is_empty() || fired || tells_the_cell;
+        self.has_woken
     }
 }
