@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 
 use super::contract::Event;
 use super::server::{STAR_GAME, Server};
@@ -60,6 +61,7 @@ pub struct Room {
     topology: Topology,
     size: usize,
     members: Vec<Member>,
+    spare_hosts: Vec<Host>,
     group: ProcessGroup<Event>,
 }
 
@@ -72,20 +74,24 @@ impl Room {
             topology,
             size,
             members: Vec::new(),
+            spare_hosts: Vec::new(),
             group: ProcessGroup::new(lab, "docs/peer-contract.md"),
         })
     }
 
     /// Prepares a member on a host of its own, with these contract flags besides the room's.
     pub async fn add(&mut self, client: &Client, flags: &[&str]) -> Result<usize> {
-        self.add_at(
-            client,
-            flags,
-            self.lab.network().add_host().await?,
-            SocketAddr::new(self.lab.network().address(), self.server.port),
-            None,
-        )
-        .await
+        let (host, server) = (self.next_host().await?, SocketAddr::new(self.lab.network().address(), self.server.port));
+        self.add_at(client, flags, host, server, None).await
+    }
+
+    /// Those of all empty seats are made at once, which is quicker.
+    async fn next_host(&mut self) -> Result<Host> {
+        if self.spare_hosts.is_empty() {
+            let seats = self.size.saturating_sub(self.members.len()).max(1);
+            self.spare_hosts = try_join_all((0..seats).map(|_| self.lab.network().add_host())).await?;
+        }
+        Ok(self.spare_hosts.remove(0))
     }
 
     /// Like [`Room::add`], with a [`Link`] between the member and the server.
@@ -98,7 +104,7 @@ impl Room {
         };
         let link = Link::new(self.lab.network(), &name_of(self.members.len()), 0, &[], Default::default());
         // On the member's own host, so that a reset reaches it even when it is offline.
-        let host = self.lab.network().add_host().await?;
+        let host = self.next_host().await?;
         let listener = host.listen(SocketAddr::new(host.address(), 0))?;
         let address = listener.local_addr()?;
         link.forward(listener, &route);
