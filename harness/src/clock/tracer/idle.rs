@@ -4,7 +4,7 @@
 //! leave the packet in a CPU's backlog. So when that is empty and no thread is runnable, no message
 //! is on its way either.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -26,7 +26,8 @@ pub struct IdleWatch {
     /// The kernel's queues of packets, one line for each CPU.
     backlogs: File,
     listed_up_to: Vec<u8>,
-    processes: BTreeMap<i32, WatchedProcess>,
+    /// Sorted by id, as are their threads. Walking them is most of what the tracer does, so they are no maps.
+    processes: Vec<WatchedProcess>,
     /// The threads that are the likeliest to be busy, each with its process, the latest first.
     suspects: VecDeque<(i32, i32)>,
     buffer: Vec<u8>,
@@ -34,11 +35,29 @@ pub struct IdleWatch {
 
 #[derive(Default)]
 struct WatchedProcess {
-    threads: BTreeMap<i32, WatchedThread>,
+    id: i32,
+    threads: Vec<WatchedThread>,
     cpu_time: Duration,
     /// Its CPU time just before all its threads were last seen at rest.
     rested_at: Option<Duration>,
     is_ignored: bool,
+}
+
+impl WatchedProcess {
+    fn place_of(&self, thread: i32) -> Result<usize, usize> {
+        self.threads.binary_search_by_key(&thread, |thread| thread.id.0)
+    }
+}
+
+fn find(processes: &mut [WatchedProcess], id: i32) -> Option<&mut WatchedProcess> {
+    processes.binary_search_by_key(&id, |process| process.id).ok().map(|place| &mut processes[place])
+}
+
+fn find_or_add(processes: &mut Vec<WatchedProcess>, id: i32) -> &mut WatchedProcess {
+    match processes.binary_search_by_key(&id, |process| process.id) {
+        Ok(place) => &mut processes[place],
+        Err(place) => processes.insert_mut(place, WatchedProcess { id, ..WatchedProcess::default() }),
+    }
 }
 
 impl IdleWatch {
@@ -69,8 +88,9 @@ impl IdleWatch {
     /// its waker then used CPU time, or is seen running.
     pub fn is_idle(&mut self) -> Result<bool> {
         let busy = self.suspects.iter().find(|(thread, process)| {
-            let process = self.processes.get_mut(process).filter(|process| !process.is_ignored);
-            let thread = process.and_then(|process| process.threads.get_mut(thread));
+            let process = find(&mut self.processes, *process).filter(|process| !process.is_ignored);
+            let thread =
+                process.and_then(|process| process.place_of(*thread).ok().map(|place| &mut process.threads[place]));
             thread.is_some_and(|thread| thread.look() == ThreadState::Busy)
         });
         if let Some(&(thread, process)) = busy {
@@ -82,7 +102,7 @@ impl IdleWatch {
         if self.packets_are_queued()? || !self.are_at_rest(true) || self.read_cpu_times() || !self.are_at_rest(false) {
             return Ok(false);
         }
-        self.processes.retain(|_, process| !process.threads.is_empty());
+        self.processes.retain(|process| !process.threads.is_empty());
         // An id is handed out a moment before its thread shows in /proc, so a listing only counts
         // as complete if nothing ran while it was made. A thread that is new to it may have.
         let newest = self.newest_id()?;
@@ -99,9 +119,12 @@ impl IdleWatch {
 
     /// Looks at the threads that are `lively`, and then with `false` at the rest. Forgets those that have ended.
     fn are_at_rest(&mut self, lively: bool) -> bool {
-        for (&id, process) in self.processes.iter_mut().filter(|(_, process)| !process.is_ignored) {
-            let has_run = process.rested_at != Some(process.cpu_time);
-            for thread in process.threads.values_mut().filter(|thread| thread.is_lively == lively) {
+        for process in self.processes.iter_mut().filter(|process| !process.is_ignored) {
+            let (id, has_run) = (process.id, process.rested_at != Some(process.cpu_time));
+            for thread in &mut process.threads {
+                if thread.is_lively != lively {
+                    continue;
+                }
                 // A signal goes to the main thread, and locks that processes share are held by programs with one thread.
                 let stays_asleep = !has_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
                 if !stays_asleep && thread.look() == ThreadState::Busy {
@@ -112,7 +135,7 @@ impl IdleWatch {
                 }
             }
             if !lively {
-                process.threads.retain(|_, thread| thread.last_state != ThreadState::Gone);
+                process.threads.retain(|thread| thread.last_state != ThreadState::Gone);
                 process.rested_at = Some(process.cpu_time);
             }
         }
@@ -127,19 +150,22 @@ impl IdleWatch {
 
     /// Has the next look read every thread of `process`, or with 0 of all.
     pub fn note_woken(&mut self, process: i32) {
-        let woken = self.processes.iter_mut().filter(|(id, _)| process == 0 || **id == process);
-        woken.for_each(|(_, process)| process.rested_at = None);
+        if process == 0 {
+            self.processes.iter_mut().for_each(|process| process.rested_at = None);
+        } else if let Some(process) = find(&mut self.processes, process) {
+            process.rested_at = None;
+        }
     }
 
     /// From now on time does not wait for `process`.
     pub fn ignore(&mut self, process: i32) {
-        self.processes.entry(process).or_default().is_ignored = true;
+        find_or_add(&mut self.processes, process).is_ignored = true;
     }
 
     /// Each thread that was last seen asleep in some other call than a wait for events, with its process.
     pub fn blocked(&self) -> impl Iterator<Item = (Tracee, i32)> {
         let threads =
-            self.processes.iter().flat_map(|(id, process)| process.threads.values().map(move |thread| (thread, *id)));
+            self.processes.iter().flat_map(|process| process.threads.iter().map(|thread| (thread, process.id)));
         threads
             .filter(|(thread, _)| thread.last_state == ThreadState::Blocked)
             .map(|(thread, process)| (thread.id, process))
@@ -172,13 +198,11 @@ impl IdleWatch {
         let mut found_any = false;
         let own_id = std::process::id() as i32;
         for id in ids("/proc").filter(|id| *id != own_id) {
-            let process = self.processes.entry(id).or_default();
+            let process = find_or_add(&mut self.processes, id);
             for thread in ids(&format!("/proc/{id}/task")) {
-                if process.threads.contains_key(&thread) {
-                    continue;
-                }
+                let Err(place) = process.place_of(thread) else { continue };
                 match WatchedThread::new(id, thread) {
-                    Ok(watched) => _ = process.threads.insert(thread, watched),
+                    Ok(watched) => process.threads.insert(place, watched),
                     Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => continue,
                     Err(error) => return Err(error).context("the clock can't watch a thread"),
                 }
@@ -191,9 +215,9 @@ impl IdleWatch {
     /// Returns whether any has changed.
     fn read_cpu_times(&mut self) -> bool {
         let mut changed = false;
-        for (&id, process) in self.processes.iter_mut().filter(|(_, process)| !process.is_ignored) {
+        for process in self.processes.iter_mut().filter(|process| !process.is_ignored) {
             // The kernel's encoding of CPU clocks, as in `clock_getcpuclockid`.
-            let time = clock_gettime(ClockId::from_raw(!id << 3 | 2)).map_or(Duration::ZERO, Duration::from);
+            let time = clock_gettime(ClockId::from_raw(!process.id << 3 | 2)).map_or(Duration::ZERO, Duration::from);
             changed |= std::mem::replace(&mut process.cpu_time, time) != time;
         }
         changed
@@ -202,6 +226,6 @@ impl IdleWatch {
     /// The CPU time that the live processes have used.
     pub fn cpu_time(&mut self) -> Duration {
         self.read_cpu_times();
-        self.processes.values().map(|process| process.cpu_time).sum()
+        self.processes.iter().map(|process| process.cpu_time).sum()
     }
 }

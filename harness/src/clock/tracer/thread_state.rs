@@ -34,6 +34,8 @@ pub struct WatchedThread {
     stat: File,
     /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
     wchan: Option<File>,
+    /// What that last gave, if it decided the state.
+    last_function: Option<[u8; 40]>,
 }
 
 impl WatchedThread {
@@ -45,6 +47,7 @@ impl WatchedThread {
             is_lively: false,
             stat: open("stat")?,
             wchan: open("wchan").ok(),
+            last_function: None,
         })
     }
 
@@ -53,6 +56,9 @@ impl WatchedThread {
     pub fn look(&mut self) -> ThreadState {
         let mut buffer = [0; 40];
         let length = self.wchan.as_ref().and_then(|wchan| wchan.read_at(&mut buffer, 0).ok()).unwrap_or(0);
+        if self.last_function.replace(buffer) == Some(buffer) {
+            return self.last_state;
+        }
         let function =
             str::from_utf8(&buffer[..length]).unwrap_or_default().trim_start_matches('_').trim_start_matches("anon_");
         let is_in = |places: &[&str]| places.iter().any(|place| function.starts_with(place));
@@ -66,6 +72,7 @@ impl WatchedThread {
         } else if is_in(&["ptrace_stop"]) {
             ThreadState::Stopped
         } else {
+            self.last_function = None;
             match self.letter() {
                 None => ThreadState::Gone,
                 Some(b'R' | b'D') => ThreadState::Busy,
