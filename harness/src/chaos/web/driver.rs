@@ -41,6 +41,8 @@ impl Driver {
         let script = lab.folder("node_modules")?.join("crosswire-driver.mjs");
         std::fs::write(&script, SCRIPT)?;
         let mut command = lab.tool(Tool::Node)?.command_with_loader(&lab.tool(Tool::Tsx)?)?;
+        // A driver is short-lived and mostly waits, so optimising its code costs more than it saves.
+        command.args(["--no-opt", "--min-semi-space-size=16"]);
         let pipes = DevTools::over_pipes_to(command.arg(script).arg(folder.join(file)).current_dir(folder))?;
         let spawn = lab.process("driver", command).timers(Timers::Coarse).vital(Verdict::Error);
         Ok(Self { pipes, _process: spawn.start()? })

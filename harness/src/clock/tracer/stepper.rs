@@ -18,7 +18,7 @@ use super::stops::{CallInProgress, Stops};
 use super::tracee::{Tracee, wait};
 use crate::clock::messages::{Notice, OFF_CLOCK_VARIABLE, Timers};
 use crate::clock::shared_memory::{self, SharedPage};
-use crate::clock::ticks::{TICK, coarse_tick, tick_at};
+use crate::clock::ticks::{COARSEST, COARSEST_FRAME, TICK, coarse_tick, tick_at};
 
 /// The real time for which lab time may stand still, whatever the cause.
 const STANDSTILL_LIMIT: Duration = Duration::from_secs(180);
@@ -237,10 +237,10 @@ impl Stepper {
         Ok(())
     }
 
-    fn firing_tick(page: &SharedPage, deadline: u64, is_exact: bool) -> u64 {
+    fn firing_tick(page: &SharedPage, deadline: u64, is_exact: bool, coarsest: u64) -> u64 {
         match page.even_grid.load(SeqCst) {
             _ if is_exact => tick_at(deadline),
-            0 => coarse_tick(page.active_at.load(SeqCst), tick_at(deadline)),
+            0 => coarse_tick(page.active_at.load(SeqCst), tick_at(deadline), coarsest),
             grid => tick_at(deadline).next_multiple_of(grid),
         }
     }
@@ -249,15 +249,19 @@ impl Stepper {
     fn waiting(&self) -> impl Iterator<Item = (Tracee, i32, u64)> {
         self.stops.threads.iter().filter_map(|(thread, known)| match &known.in_call {
             Some(CallInProgress::Wait(wait)) => {
-                Some((*thread, known.process, Self::firing_tick(self.page, wait.deadline, known.is_exact)))
+                let coarsest = if known.draws { COARSEST_FRAME } else { COARSEST };
+                Some((*thread, known.process, Self::firing_tick(self.page, wait.deadline, known.is_exact, coarsest)))
             }
             _ => None,
         })
     }
 
     fn due_ticks(&self) -> impl Iterator<Item = u64> {
-        let timers =
-            self.stops.kernel_timers.all().map(|timer| Self::firing_tick(self.page, timer.deadline, timer.is_exact));
+        let timers = self
+            .stops
+            .kernel_timers
+            .all()
+            .map(|timer| Self::firing_tick(self.page, timer.deadline, timer.is_exact, COARSEST));
         let sockets = self.stops.socket_timeouts.deadlines().map(|(_, deadline)| tick_at(deadline));
         self.waiting().map(|(.., tick)| tick).chain(timers).chain(sockets)
     }
@@ -283,7 +287,7 @@ impl Stepper {
             || Vec::from_iter(std::collections::BTreeSet::from_iter(threads.values().map(|known| known.process)));
         let fired = kernel_timers.fire(
             page.time(),
-            |timer| Self::firing_tick(page, timer.deadline, timer.is_exact) <= now,
+            |timer| Self::firing_tick(page, timer.deadline, timer.is_exact, COARSEST) <= now,
             processes,
         );
         let fired = fired.unwrap_or_else(|error| {

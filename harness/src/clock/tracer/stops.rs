@@ -24,6 +24,8 @@ pub struct KnownThread {
     pub process: i32,
     pub timers: Timers,
     pub is_exact: bool,
+    /// It only times a device's frames.
+    pub draws: bool,
     pub in_call: Option<CallInProgress>,
     /// The wait that the kernel will make again, unless a signal's handler runs first.
     interrupted: Option<TimedWait>,
@@ -151,7 +153,8 @@ impl Stops {
                 if process == thread.0 { !self.enrolled.contains(&process) } else { thread.name().contains("Worker") }
             };
             let is_exact = timers == Timers::Exact || timers == Timers::ExactInPages && runs_a_page();
-            KnownThread { process, timers, is_exact, in_call: None, interrupted: None, reads: (0, 0) }
+            let draws = timers == Timers::ExactInPages && thread.name().contains("Compositor");
+            KnownThread { process, timers, is_exact, draws, in_call: None, interrupted: None, reads: (0, 0) }
         });
         let arguments = registers.arguments();
         known.in_call = match call {
