@@ -151,6 +151,32 @@ fn a_single_page_app_is_reloaded_on_its_own_route() {
     assert!(place.evidence("journal.txt").contains("GET /rooms/7 -> 200"));
 }
 
+#[rstest]
+#[case::while_it_opens(1000, "saw closed")]
+#[case::once_it_is_open(0, "saw open")]
+fn a_web_socket_that_goes_silent(#[case] delay: u32, #[case] said: &str) {
+    let place = Place::with_app();
+    let server = r#"const accept = (key) => require('crypto').createHash('sha1').update(`${key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`).digest('base64');
+        const answer = (key) => `HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: ${accept(key)}\r\n\r\n`;
+        http.createServer().listen(9000).on('upgrade', ({ headers }, socket) => setTimeout(() => socket.write(answer(headers['sec-websocket-key'])), DELAY))"#;
+    place.add_node_service("api", &server.replace("DELAY", &delay.to_string()), "port = 9000");
+    let hooks = "export const act = () => void (window.socket = new WebSocket('ws://localhost:9000')), state = () => 1;
+        export const check = () => `saw ${['opening', 'open', 'closing', 'closed'][socket.readyState]}.`;";
+    place.write("hooks.js", hooks);
+    place.replay("act A 1, half-open A, wait 61000").expect(1, &[&format!("{said}.")]);
+}
+
+#[test]
+fn a_page_whose_import_met_an_outage_is_loaded_again() {
+    let place = Place::with_app();
+    let headers = "{ 'Access-Control-Allow-Origin': '*', 'Content-Type': 'text/javascript' }";
+    let server = format!("http.createServer((_, response) => response.writeHead(200, {headers}).end()).listen(9000)");
+    place.add_node_service("api", &server, "port = 9000");
+    place.write("index.html", "<script type=module>await import('http://localhost:9000'); window.isUp = true</script>");
+    place.write("hooks.js", format!("{HOOKS}export const ready = () => window.isUp;"));
+    place.replay("act A 1, down api, reload A, wait 1000").expect(0, &["1 pass"]);
+}
+
 #[test]
 fn a_junit_failure_has_a_body() {
     let place = with_states("1", "2", "");

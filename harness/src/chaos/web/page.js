@@ -11,6 +11,9 @@ function preparePage({ device, shared, isRecorded }, loadHooks) {
   for (const change of ["freeze", "resume"]) document.addEventListener(change, () => report(change), true);
   addEventListener("pagehide", () => report("pagehide"), true);
   addEventListener("error", ({ target }) => target instanceof HTMLScriptElement && report("script failed"), true);
+  // A browser never tries a failed import again, so only a new load mends the page.
+  const noteImport = (/** @type {any} */ { error, reason }) => /dynamically imported module|^Loading chunk /.test((error ?? reason)?.message) && report("import failed");
+  for (const kind of ["error", "unhandledrejection"]) addEventListener(kind, noteImport);
   if (!location.protocol.startsWith("http")) return;
 
   // A freeze closes Vite's hot-reload socket too, and Vite would then reload the page and heal its bugs.

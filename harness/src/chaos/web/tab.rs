@@ -216,6 +216,7 @@ impl Observer {
             state @ ("freeze" | "resume") => change(&|seen| seen.frozen = state == "freeze"),
             "pagehide" => change(&|seen| seen.pagehides += 1),
             "script failed" => change(&|seen| seen.incomplete |= seen.loaded != seen.begun),
+            "import failed" => change(&|seen| seen.incomplete = true),
             "Page.frameStartedNavigating" => {
                 let stays = event.params["navigationType"].as_str().is_some_and(|kind| kind.ends_with("ameDocument"));
                 if !stays && event.params["frameId"] == self.current().0 {

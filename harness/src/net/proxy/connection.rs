@@ -109,16 +109,19 @@ async fn try_carry(link: &Link, mut device: TcpStream, route: Option<Arc<Route>>
         }
         Ok(())
     };
-    let keep_alive = async {
-        #[cfg(target_os = "linux")]
-        connection.run_out_keep_alive(&sockets).await;
+    let time_outs = async {
+        let keep_alive = async {
+            #[cfg(target_os = "linux")]
+            connection.run_out_keep_alive(&sockets).await;
+        };
+        tokio::join!(keep_alive, connection.run_out_handshake());
         std::future::pending().await
     };
     tokio::select! {
         biased;
         () = connection.reset_on_order(&sockets) => Ok(()),
         outcome = carried => outcome,
-        never = keep_alive => never,
+        never = time_outs => never,
     }
 }
 

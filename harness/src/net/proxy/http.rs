@@ -43,6 +43,8 @@ pub(super) struct Sniffer {
     pub done: bool,
     /// The last response began a WebSocket or an event stream.
     is_a_stream: bool,
+    /// The last request asked for a WebSocket.
+    pub wants_a_socket: bool,
 }
 
 /// Tells a request from the others of its instant, in a way that is the same in each replay.
@@ -128,6 +130,7 @@ impl Sniffer {
         }
         let path = request.path.unwrap_or_default();
         let hot_reload = is_hot_reload(path, value_of(request.headers, "sec-websocket-protocol"));
+        self.wants_a_socket = !value_of(request.headers, "sec-websocket-key").is_empty();
         self.unanswered =
             Some(format!("{} {path}{}", request.method.unwrap_or_default(), noted(pairs(request.headers))));
         Ok(Some(Seen::Request { hot_reload }))

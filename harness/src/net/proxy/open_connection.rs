@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpStream;
@@ -13,6 +14,10 @@ use super::link::{Damage, Link, Open};
 use super::route::{Direction, Route};
 use super::socks::Reply;
 use crate::clock::Pacing;
+
+/// Chromium gives the opening of a WebSocket four minutes, and most apps leave that to it. This is within `settle`,
+/// and longer than apps' own time-outs.
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct OpenConnection {
     pub link: Link,
@@ -36,6 +41,8 @@ pub(super) struct Exchange {
     /// Used only in a recorded run.
     pub decoder: Decoder,
     pacing: Option<Pacing>,
+    /// The answer to the last request has reached the client.
+    is_answered: bool,
 }
 
 impl OpenConnection {
@@ -73,13 +80,28 @@ impl OpenConnection {
         }
     }
 
+    /// Ends a device's side if the connection has gone silent while it opened a WebSocket, as the browser would later.
+    pub async fn run_out_handshake(&self) {
+        let is_a_device = self.link.state().service_host.is_none();
+        if !is_a_device || self.damage.clone().wait_for(|damage| damage.silent.contains(&true)).await.is_err() {
+            return;
+        }
+        self.link.0.network.clock.deadline(HANDSHAKE_LIMIT).await;
+        let exchange = self.exchange();
+        if !exchange.is_answered && exchange.sniffer.as_ref().is_some_and(|sniffer| sniffer.wants_a_socket) {
+            self.link.note(format!("#{} has timed out, as its WebSocket never opened", self.number));
+            let end = |open: &mut Open| open.damage.send_modify(|damage| damage.reset[0] = true);
+            self.link.state().open.entry(self.number).and_modify(end);
+        }
+    }
+
     /// Ends each service's side when its TCP keep-alive would, once nothing reaches it any more. The other is not told.
     #[cfg(target_os = "linux")]
     pub async fn run_out_keep_alive(&self, [client, server]: &[OwnedFd; 2]) {
         use crate::net::keep_alive::{disconnect, silence_limit};
 
         /// No setting gives a shorter limit, and many connections don't last that long.
-        const SHORTEST: std::time::Duration = std::time::Duration::from_secs(2);
+        const SHORTEST: Duration = Duration::from_secs(2);
         let (network, client_host) = (&self.link.0.network, self.link.state().service_host.clone());
         let server_host = self.route.destinations.iter().find(|copy| copy.name == self.copy).map(|copy| &copy.host);
         let run_out = async |side, host: Option<&_>, socket, towards: Direction| {
@@ -103,8 +125,13 @@ impl OpenConnection {
     }
 
     pub fn observe(&self, direction: Direction, bytes: &[u8], dropped: bool) -> Option<Seen> {
-        let Exchange { sniffer: Some(sniffer), pacing, key, .. } = &mut *self.exchange() else { return None };
+        let Exchange { sniffer: Some(sniffer), pacing, key, is_answered, .. } = &mut *self.exchange() else {
+            return None;
+        };
         let seen = sniffer.feed(direction, bytes);
+        if let Some(seen) = &seen {
+            *is_answered = matches!(seen, Seen::Exchange(_)) && !dropped;
+        }
         match &seen {
             Some(Seen::Request { hot_reload: true }) if !dropped => {
                 self.link.note(format!("#{} is a hot-reload socket, and is spared from faults", self.number));
