@@ -29,7 +29,7 @@ impl Random {
 
     /// A number from 0 up to, but not including, `bound`.
     pub fn below(&mut self, bound: u64) -> u64 {
-        ((u128::from(self.next()) * u128::from(bound)) >> 64) as u64
+        scaled(self.next(), bound)
     }
 
     /// A number from `low` to `high`, as likely to have few digits as many. No float decides it, as platforms differ.
@@ -50,13 +50,28 @@ impl Random {
 
     /// The index of one of `weights`, with odds in proportion. `None` if all are 0.
     pub fn weighted(&mut self, weights: impl Iterator<Item = u64> + Clone) -> Option<usize> {
-        let mut ticket = self.below(weights.clone().sum());
-        weights.into_iter().position(|weight| ticket.checked_sub(weight).map(|rest| ticket = rest).is_none())
+        place_among(self.next(), weights)
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
         (self.below(1 << 32) as f64) < probability * (1u64 << 32) as f64
     }
+}
+
+fn scaled(bits: u64, bound: u64) -> u64 {
+    ((u128::from(bits) * u128::from(bound)) >> 64) as u64
+}
+
+/// The index of the one of `weights` that `bits` falls on. `None` if all are 0.
+pub(crate) fn place_among(bits: u64, weights: impl Iterator<Item = u64> + Clone) -> Option<usize> {
+    let mut ticket = scaled(bits, weights.clone().sum());
+    weights.into_iter().position(|weight| ticket.checked_sub(weight).map(|rest| ticket = rest).is_none())
+}
+
+/// Two numbers that any stretch of seeds spreads evenly, alone and as a pair, where chance would leave gaps.
+/// They are multiples of the fractions of the golden ratio and of the root of 2.
+pub(crate) fn spread(seed: u64) -> [u64; 2] {
+    [0x9e37_79b9_7f4a_7c15, 0x6a09_e667_f3bc_c909].map(|fraction| seed.wrapping_mul(fraction))
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@ export const ready = () => Boolean(window.words?.());
 export const act = ({ device, step }) => void window.add(`${device}-${step}`);
 export const state = () => window.words();
 
-// A token lasts for two minutes, and the library renews it 90 s before its end.
+// A token lasts for two minutes.
 export function invariant() {
-  const [first, , , fourth] = window.renewals.slice(-4);
-  return fourth - first < 40_000 && "renewed its token four times in 40 s";
+  const [first, , , fourth] = window.waits.slice(-4);
+  return fourth - first < 40_000 && "renewed its token at four uses in a row";
 }

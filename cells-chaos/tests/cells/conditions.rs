@@ -62,3 +62,18 @@ fn a_sleeping_device_runs_nothing_and_wakes_to_a_later_date() {
         Ok(())
     });
 }
+
+#[test]
+fn a_quiet_page_still_draws_about_one_frame_a_second() {
+    cell(async |lab| {
+        let mut app = start(lab, &probe()).await?;
+        let count = "var frames_drawn = 0; requestAnimationFrame(function draw() { frames_drawn++, requestAnimationFrame(draw) })";
+        app.device("A")?.evaluate(count).await?;
+        lab.clock().sleep(Duration::from_secs(20)).await;
+        let before = app.device("A")?.evaluate("frames_drawn").await?.as_u64().unwrap();
+        lab.clock().sleep(Duration::from_secs(20)).await;
+        let drawn = app.device("A")?.evaluate("frames_drawn").await?.as_u64().unwrap() - before;
+        assert!((10..60).contains(&drawn), "{drawn} frames in 20 s");
+        Ok(())
+    });
+}

@@ -169,17 +169,13 @@ impl<S: Subject> Run<'_, S> {
 
     /// In a call, everybody must come to play everybody's picture and sound within `limit`.
     pub(super) async fn require_call(&mut self, limit: Duration, when: &str) -> Result<()> {
-        let (lab, act_first) = (self.lab, self.subject.has_hook("act").then_some(CALL_PATIENCE.min(limit)));
         // It may take a click to join.
-        if let Some(wait) = act_first
-            && !lab.poll(wait, async || Ok(self.subject.call_complaint().is_none())).await?
-        {
+        if self.subject.has_hook("act") && self.subject.call_complaint(CALL_PATIENCE.min(limit)).await?.is_some() {
             for device in self.situation.open_tabs() {
                 self.apply(&Step::Act { device, step: 0 }).await?;
             }
         }
-        lab.poll(limit, async || Ok(self.subject.call_complaint().is_none())).await?;
-        let Some(complaint) = self.subject.call_complaint() else { return Ok(()) };
+        let Some(complaint) = self.subject.call_complaint(limit).await? else { return Ok(()) };
         Err(self.failure("call", format!("{when}, {complaint}")))
     }
 

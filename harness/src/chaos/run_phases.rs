@@ -15,7 +15,7 @@ use super::run::Run;
 use super::schedule::{self, SHORT_WAIT_MS};
 use super::step::Step;
 use super::subject::Subject;
-use super::traffic_checks::{CONTROL_STORM_RATE, storm_rate};
+use super::traffic_checks::{CONTROL_STORM_RATE, first_excess, storm_rate};
 use crate::config::{Action, Chaos};
 use crate::journal::Verdict;
 use crate::lab::Lab;
@@ -54,7 +54,7 @@ impl Plan {
     ) -> Result<()> {
         let cast = subject.cast();
         ensure!(cast.devices.len() >= 2, "chaos needs two devices or more, and the subject has {:?}", cast.devices);
-        let plan = if let Control::Running(plan) = &control { plan } else { self };
+        let plan = control.plan().unwrap_or(self);
         let replay = Replay {
             seed: plan.seed,
             start: plan.start,
@@ -70,12 +70,10 @@ impl Plan {
 
 impl<S: Subject> Run<'_, S> {
     async fn whole(&mut self, scenario: &Scenario, chaos: &Chaos, control: &Control) -> Result<()> {
-        match control {
-            Control::Running(_) => self.subject.fail_at(CONTROL_STORM_RATE),
-            Control::Missing(usual) | Control::Measured(usual) if self.makes(Check::Storm) => {
-                self.subject.fail_at(storm_rate(usual));
-            }
-            _ => {}
+        if control.plan().is_some() {
+            self.subject.fail_at(CONTROL_STORM_RATE);
+        } else if self.makes(Check::Storm) {
+            self.subject.fail_at(storm_rate(control.usual()));
         }
         self.replay.conditions.lines().iter().for_each(|line| self.lab.note("chaos", line));
         self.set_delays(true);
@@ -88,8 +86,11 @@ impl<S: Subject> Run<'_, S> {
             self.judge_states().await.map(|()| doubt)
         };
         let mut played = played.await;
+        if control.plan().is_some() {
+            return control.finish(self.lab, self.usage(&readings).await?, played.is_ok());
+        }
         if played.is_ok() {
-            self.judge_usage(&readings, control).await?;
+            self.judge_usage(Some(&readings), control).await?;
             let doubt = self.doubt_if(self.last_states.starts_with(&initial));
             let checked = async {
                 self.check_alive().await?;
@@ -99,8 +100,7 @@ impl<S: Subject> Run<'_, S> {
         }
         if played.is_err() {
             // A storm ends a run by raising the alarm.
-            let is_control = matches!(control, Control::Running(_));
-            self.judge_usage(&if is_control { readings } else { Readings::default() }, control).await?;
+            self.judge_usage(None, control).await?;
         }
         played?.map_or(Ok(()), |reason| Err(Verdict::Inconclusive.because(reason)))
     }
@@ -136,23 +136,19 @@ impl<S: Subject> Run<'_, S> {
         Ok(None)
     }
 
-    async fn judge_usage(&mut self, readings: &Readings, control: &Control) -> Result<()> {
-        let usage = self.usage(readings).await?;
-        let (Control::Missing(usual) | Control::Measured(usual)) = control else {
-            Control::Measured(usage).start_again(self.lab);
-            anyhow::bail!("the control run is over");
+    /// A run that was cut short has no `readings`.
+    async fn judge_usage(&mut self, readings: Option<&Readings>, control: &Control) -> Result<()> {
+        let usage = self.usage(readings.unwrap_or(&Readings::default())).await?;
+        let Some((kind, reason)) = first_excess(&usage, control.usual(), &self.replay.conditions.checks) else {
+            return Ok(());
         };
-        for (check, kind) in [(Check::Storm, "storm"), (Check::PileUp, "pile-up")] {
-            let Some(excess) = usage.iter().find_map(|usage| usage.excess(usual, check)).filter(|_| self.makes(check))
-            else {
-                continue;
-            };
-            if let Control::Missing(_) = control {
-                Control::for_run(&self.replay).start_again(self.lab);
+        if control.is_missing() {
+            Control::request(self.lab, &self.replay, readings.map(|_| usage));
+            if readings.is_some() {
+                return Ok(());
             }
-            return Err(self.failure(kind, excess));
         }
-        Ok(())
+        Err(self.failure(kind, reason))
     }
 
     /// A draw can keep the one device that has the move away throughout. Such a run would prove nothing,

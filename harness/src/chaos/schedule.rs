@@ -9,7 +9,7 @@ use super::step_rule::{Aim, Draw, Fault, Rule};
 use super::targets::{Targets, split_tab};
 use super::timed_step::{StepTiming, TimedStep};
 use crate::config::{Action, Chaos};
-use crate::random::Random;
+use crate::random::{Random, place_among, spread};
 
 /// The longest that a service stays paused.
 const LONGEST_PAUSE_MS: u64 = 30_000;
@@ -46,13 +46,17 @@ struct Drawing {
 /// Up to `count` steps; fewer only if the weights leave nothing that makes sense.
 pub(super) fn draw(seed: u64, count: u32, targets: &Targets, chaos: &Chaos) -> Vec<TimedStep> {
     let mut random = Random::new(seed, "schedule");
-    let choices = choices(&mut random, targets, chaos);
-    let (scale, max_sleep_ms) = (random.below(10), chaos.max_sleep.as_millis() as u64);
-    let (wait_ms, sleep_ms) = match scale {
-        0..2 => (LONGEST_WAIT_MS, max_sleep_ms),
-        2..6 => (120_000, 600_000),
+    // A short search must not miss a kind of fault, or the long waits, by bad luck.
+    let [first_fault, scale] = spread(seed);
+    let max_sleep_ms = chaos.max_sleep.as_millis() as u64;
+    let (wait_ms, sleep_ms) = match place_among(scale, [5, 7, 8].into_iter()) {
+        Some(0) => (LONGEST_WAIT_MS, max_sleep_ms),
+        Some(1) => (120_000, 600_000),
         _ => (0, 60_000),
     };
+    // A user who is away for minutes has most often left the page in the background.
+    let hides = wait_ms == LONGEST_WAIT_MS && random.chance(0.6);
+    let choices = choices(&mut random, first_fault, hides, targets, chaos);
     let mut drawing = Drawing {
         aimed_share: random.pick(&[0.2, 0.5, 0.8]),
         random,
@@ -72,7 +76,7 @@ pub(super) fn draw(seed: u64, count: u32, targets: &Targets, chaos: &Chaos) -> V
 }
 
 /// The faults that the config gives a weight are always on. A few of the others are drawn, and share a total weight.
-fn choices(random: &mut Random, targets: &Targets, chaos: &Chaos) -> Vec<Choice> {
+fn choices(random: &mut Random, first_fault: u64, hides: bool, targets: &Targets, chaos: &Chaos) -> Vec<Choice> {
     let choice = |(action, rule): &(Action, Rule)| {
         let (weight, targets) = (weight_of(*action, rule, chaos), drawable(*action, rule, targets, chaos));
         Choice { action: *action, rule: *rule, weight: weight * UNIT * u64::from(!targets.is_empty()), targets }
@@ -82,16 +86,18 @@ fn choices(random: &mut Random, targets: &Targets, chaos: &Chaos) -> Vec<Choice>
     let mut chosen = Vec::new();
     for _ in 0..random.pick(&[1, 2, 2, 2, 3, 3, 4, 5]) {
         let odds = |choice: &Choice| choice.weight * u64::from(is_optional(choice) && !chosen.contains(&choice.action));
-        let place = random.weighted(choices.iter().map(odds));
+        let bits = if chosen.is_empty() { first_fault } else { random.next() };
+        let place = place_among(bits, choices.iter().map(odds));
         chosen.extend(place.map(|place| choices[place].action));
     }
     let share = random.pick(&[6, 12, 20]) * UNIT / chosen.len().max(1) as u64;
-    // Only a hidden page can freeze.
-    let has_freeze = chosen.contains(&Action::Freeze) || chaos.weights.get(&Action::Freeze) > Some(&0);
+    let has = |action| chosen.contains(&action) || chaos.weights.get(&action) > Some(&0);
     for choice in choices.iter_mut().filter(|choice| is_optional(choice) && choice.weight > 0) {
         choice.weight = match choice.action {
-            Action::Freeze if has_freeze => 20 * UNIT,
-            Action::Hide if has_freeze => share,
+            // Only a hidden page can freeze, and only a new connection can be refused.
+            Action::Freeze if has(Action::Freeze) => 20 * UNIT,
+            Action::Hide if hides || has(Action::Freeze) => share,
+            Action::Cut if has(Action::Refuse) && !has(Action::Cut) => UNIT,
             action => share * u64::from(chosen.contains(&action)),
         };
     }
@@ -139,7 +145,8 @@ impl Drawing {
 
         // A fault is likelier to matter on the device whose messages are on their way.
         let last = self.steps.last().map(|last| last.step.clone());
-        let busy = last.as_ref().filter(|last| last.rule().causes_traffic).and_then(Step::device).map(split_tab);
+        let sets_the_aim = |last: &&Step| last.rule().causes_traffic || last.action() == Action::Refuse;
+        let busy = last.as_ref().filter(sets_the_aim).and_then(Step::device).map(split_tab);
         let is_on_it =
             |step: &Step| busy.is_some() && step.device().map(|tab| split_tab(tab).0) == busy.map(|tab| tab.0);
         let both_act = matches!((&last, &steps[0]), (Some(Step::Act { .. }), Step::Act { .. }));
@@ -157,13 +164,15 @@ impl Drawing {
     fn emphasis(&self, action: Action) -> u64 {
         let last = self.steps.last().map(|last| &last.step);
         let began_an_outage = last.is_some_and(|last| last.rule().is_fault && last.rule().begins.is_some());
+        let is_locked_out = matches!(last, Some(Step::Cut { .. })) && self.situation.has_any(&[Fault::Refused]);
         let may_sleep_long = self.sleep_budget_ms > 60_000 && matches!(last, Some(Step::Sleep { .. }));
         match action {
             _ if self.paused_ms + u64::from(SHORT_WAIT_MS) > LONGEST_PAUSE_MS => (action == Action::Unpause).into(),
             // Hours pass quickly only if every device sleeps.
             Action::Sleep if may_sleep_long => 10,
             Action::Wait if self.situation.all_sleep() && may_sleep_long => 100,
-            Action::Wait if began_an_outage && self.wait_budget_ms > SHORT_WAIT_MS.into() => 4,
+            Action::Cut if matches!(last, Some(Step::Refuse { .. })) => 30,
+            Action::Wait if began_an_outage || is_locked_out => 4,
             Action::Checkpoint => {
                 let since = self.steps.iter().rev().take(12).take_while(|earlier| earlier.step.action() != action);
                 (since.count() == 12).into()
@@ -178,7 +187,9 @@ impl Drawing {
         let odds = if self.situation.is_calm() { 0.1 } else { 0.6 };
         let is_long =
             budget > SHORT_WAIT_MS.into() && !self.situation.has_any(&[Fault::Paused]) && self.random.chance(odds);
-        let (low, high) = if is_long { (budget / 4, budget) } else { (100, SHORT_WAIT_MS.into()) };
+        // Most apps try again after a second or a few, and an outage tells more if that fails too.
+        let shortest = if self.situation.is_calm() { 100 } else { 500 };
+        let (low, high) = if is_long { (budget * 2 / 5, budget) } else { (shortest, SHORT_WAIT_MS.into()) };
         (self.random.on_log_scale(low, high) / 100 * 100) as u32
     }
 
@@ -297,6 +308,14 @@ pub(super) mod tests {
             let chaos = Chaos { max_sleep: std::time::Duration::from_mins(minutes.into()), ..Chaos::default() };
             let is_too_long = |step: &Step| matches!(step, Step::Wait { ms } if *ms > SHORT_WAIT_MS.max(minutes * 60_000));
             assert!(!steps(seed, 100, &cast(), &chaos).iter().any(is_too_long));
+        }
+
+        #[test]
+        fn any_sixty_seeds_in_a_row_try_every_fault_of_a_plain_app(first in 0..1u64 << 53) {
+            let drawn = Vec::from_iter((first..first + 60).flat_map(|seed| steps(seed, 60, &cast(), &Chaos::default())));
+            for (action, _) in RULES.iter().filter(|(_, rule)| rule.is_fault && !rule.needs_durable && rule.aim != Aim::Replica) {
+                assert!(drawn.iter().any(|step| step.action() == *action), "no {action:?}");
+            }
         }
 
         #[test]

@@ -107,7 +107,7 @@ actions! {
     /// The network returns.
     Online(device) {} Rule::on(Device, 6).undoes(Offline).causes_traffic(), format!("{device} comes back online");
     /// No device can reach the service.
-    Down(service) {} Rule::fault(Service, 2).unless(&[Down]).begins(Down), format!("{service} becomes unreachable");
+    Down(service) {} Rule::fault(Service, 3).unless(&[Down]).begins(Down), format!("{service} becomes unreachable");
     /// The service can be reached again.
     Up(service) {} Rule::on(Service, 6).undoes(Down).causes_traffic(), format!("{service} is reachable again");
     /// The open connections go silent for good.
@@ -160,7 +160,7 @@ actions! {
     Roam(device) {} Rule::fault(Device, 2).unless(&[Offline]).off_with(&[Action::HalfOpen]), format!("{device} changes networks");
     /// The device's new requests to the service are answered with an error.
     Refuse(device, service) { #[serde(default = "unavailable")] status: u16 = draw.either(502, unavailable()) }
-        Rule::fault(DeviceAndService, 2).unless(&[Refused]).begins(Refused).off_with(&[Action::Down]),
+        Rule::fault(DeviceAndService, 4).unless(&[Refused]).begins(Refused).off_with(&[Action::Down]),
         format!("{service} answers {device} with {status}");
     /// They get through again.
     Accept(device, service) {} Rule::on(DeviceAndService, 5).undoes(Refused).causes_traffic(), format!("{service} accepts {device} again");

@@ -71,10 +71,10 @@ pub trait Subject {
         Ok(None)
     }
 
-    /// For a call: whose picture or sound somebody does not play now.
+    /// For a call: whose picture or sound somebody still does not play after at most `limit`.
     #[doc(hidden)]
-    fn call_complaint(&self) -> Option<String> {
-        None
+    async fn call_complaint(&self, _limit: Duration) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Only a call may lack `act` and `state`.

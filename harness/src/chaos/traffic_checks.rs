@@ -1,5 +1,6 @@
 //! Tells a storm of traffic, or a pile-up of connections, from an app's usual ways. Pure.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -64,7 +65,7 @@ impl Usage {
     }
 
     /// What is wrong with it, if the app usually behaves as in `usual`. With nothing there, only floors count.
-    pub fn excess(&self, usual: &[Self], check: Check) -> Option<String> {
+    fn excess(&self, usual: &[Self], check: Check) -> Option<String> {
         let device = &self.device;
         let most = |measure: fn(&Self) -> f64| usual.iter().map(measure).fold(0.0, f64::max);
         let alike = || usual.iter().filter(|other| other.tabs == self.tabs);
@@ -89,6 +90,17 @@ impl Usage {
                 .or_else(|| pile_up("peer connections", self.peers.0, peers, 2 * peers.unwrap_or(0).max(1))),
         }
     }
+}
+
+/// The kind of failure and its reason, if any device fails one of the `checks`.
+pub(super) fn first_excess(
+    usage: &[Usage],
+    usual: &[Usage],
+    checks: &BTreeSet<Check>,
+) -> Option<(&'static str, String)> {
+    let made =
+        [(Check::Storm, "storm"), (Check::PileUp, "pile-up")].into_iter().filter(|(check, _)| checks.contains(check));
+    made.filter_map(|(check, kind)| Some((kind, usage.iter().find_map(|usage| usage.excess(usual, check))?))).next()
 }
 
 /// The bursts a second that end a run at any step.

@@ -31,6 +31,8 @@ pub(crate) struct Briefing {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Ending {
     Judged(Box<CellResult>),
+    /// The result stands if the cell also passes in another lab, where it is told this.
+    InDoubt(Box<CellResult>, String),
     /// It must start afresh once this tool has been fetched.
     Lacks(Tool),
     /// It must start afresh on real time, for this reason.

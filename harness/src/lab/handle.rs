@@ -33,6 +33,7 @@ struct Parts {
     network: LabNetwork,
     programs_folder: OnceLock<PathBuf>,
     next_memo: OnceLock<String>,
+    doubt: OnceLock<String>,
 }
 
 impl Lab {
@@ -47,6 +48,7 @@ impl Lab {
             network,
             programs_folder: OnceLock::new(),
             next_memo: OnceLock::new(),
+            doubt: OnceLock::new(),
         }))
     }
 
@@ -78,6 +80,11 @@ impl Lab {
     /// Once this is set, the cell's verdict is void. It starts afresh, and finds the text in [`Lab::memo`].
     pub(crate) fn next_memo(&self) -> &OnceLock<String> {
         &self.0.next_memo
+    }
+
+    /// Once this is set, the verdict stands only if the cell also passes in another lab, with this as its memo.
+    pub(crate) fn doubt(&self) -> &OnceLock<String> {
+        &self.0.doubt
     }
 
     pub(crate) fn memo(&self) -> Option<String> {

@@ -122,31 +122,19 @@ impl Launch {
         let mut real_time = self.real_time.clone();
         let (mut provided, mut relay, mut memo) = (Vec::new(), None, None::<String>);
         loop {
-            self.parts.iter().try_for_each(|part| Folder::of_cell(&part.evidence()).map(drop))?;
-            let evidence = Folder::of_cell(&self.evidence())?;
-            // This stands if the owner is killed.
-            self.store(&evidence, &self.label(CellResult::error("the cell did not finish".into())))?;
-            evidence.write(JOB_FILE, &self.job)?;
-            memo.iter().try_for_each(|memo| evidence.write(MEMO_FILE, memo.as_bytes()))?;
-            let started = Instant::now();
-            let status = self.attempt(&evidence, real_time.clone(), relay.as_ref().map(PortRelay::path)).await?;
-            [JOB_FILE, MEMO_FILE].iter().for_each(|file| _ = std::fs::remove_file(evidence.path().join(file)));
-            let output = std::fs::read(evidence.path().join(OUTPUT_FILE)).unwrap_or_default();
-            let output = String::from_utf8_lossy(&output).trim().to_owned();
-            ensure!(
-                status.code() != Some(namespaces::REFUSED),
-                "this machine gives a lab no namespaces: {output}.\n{NAMESPACES_REMEDY}.\n\
-                 Or set CROSSWIRE_LAB=portable to run without them. Your programs then have the real network and disk"
-            );
-
-            let ending = evidence.path().join(ENDING_FILE);
-            let text =
-                std::fs::read(&ending).map_err(|_| anyhow!("the lab ended ({status}) with no verdict: {output}"))?;
-            std::fs::remove_file(ending)?;
-            match serde_json::from_slice(&text)? {
-                Ending::Judged(result) => {
-                    return Ok(CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result });
-                }
+            let ports = relay.as_ref().map(PortRelay::path);
+            let mut ending = self.run_once(real_time.clone(), ports, memo.as_deref()).await?;
+            if let Ending::InDoubt(result, memo) = ending {
+                let scratch = Scratch::new(&self.name)?;
+                let other = Self { out: scratch.path().join("doubt"), ..self.clone() };
+                ending = match other.run_once(real_time.clone(), ports, Some(&memo)).await? {
+                    Ending::Judged(answer) if answer.verdict == Verdict::Pass => Ending::Judged(result),
+                    ending => ending,
+                };
+            }
+            match ending {
+                Ending::Judged(result) => return Ok(*result),
+                Ending::InDoubt(..) => bail!("the lab that was to settle a doubt has raised another"),
                 Ending::NeedsRealTime(reason) => {
                     ensure!(real_time.is_none(), "inside the lab, {reason}");
                     // Now, since the verdict may be minutes away.
@@ -166,6 +154,34 @@ impl Launch {
                 }
             }
         }
+    }
+
+    async fn run_once(&self, real_time: Option<String>, relay: Option<&Path>, memo: Option<&str>) -> Result<Ending> {
+        self.parts.iter().try_for_each(|part| Folder::of_cell(&part.evidence()).map(drop))?;
+        let evidence = Folder::of_cell(&self.evidence())?;
+        // This stands if the owner is killed.
+        self.store(&evidence, &self.label(CellResult::error("the cell did not finish".into())))?;
+        evidence.write(JOB_FILE, &self.job)?;
+        memo.iter().try_for_each(|memo| evidence.write(MEMO_FILE, memo.as_bytes()))?;
+        let started = Instant::now();
+        let status = self.attempt(&evidence, real_time, relay).await?;
+        [JOB_FILE, MEMO_FILE].iter().for_each(|file| _ = std::fs::remove_file(evidence.path().join(file)));
+        let output = std::fs::read(evidence.path().join(OUTPUT_FILE)).unwrap_or_default();
+        let output = String::from_utf8_lossy(&output).trim().to_owned();
+        ensure!(
+            status.code() != Some(namespaces::REFUSED),
+            "this machine gives a lab no namespaces: {output}.\n{NAMESPACES_REMEDY}.\n\
+                 Or set CROSSWIRE_LAB=portable to run without them. Your programs then have the real network and disk"
+        );
+
+        let ending = evidence.path().join(ENDING_FILE);
+        let text = std::fs::read(&ending).map_err(|_| anyhow!("the lab ended ({status}) with no verdict: {output}"))?;
+        std::fs::remove_file(ending)?;
+        let mut ending = serde_json::from_slice(&text)?;
+        if let Ending::Judged(result) | Ending::InDoubt(result, _) = &mut ending {
+            result.wall_ms = started.elapsed().as_millis() as u64;
+        }
+        Ok(ending)
     }
 
     async fn attempt(&self, evidence: &Folder, real_time: Option<String>, relay: Option<&Path>) -> Result<ExitStatus> {

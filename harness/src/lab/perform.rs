@@ -73,7 +73,11 @@ fn conclude(lab: &Lab, outcome: Result<()>) -> Ending {
     let last_line = [verdict.as_str(), &result.reason, &result.closing];
     let closed =
         lab.journal().close(&last_line.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "));
-    Ending::Judged(Box::new(closed.map_or_else(|error| CellResult::error(format!("{error:#}")), |()| result)))
+    let result = Box::new(closed.map_or_else(|error| CellResult::error(format!("{error:#}")), |()| result));
+    match lab.doubt().get() {
+        Some(memo) => Ending::InDoubt(result, memo.clone()),
+        None => Ending::Judged(result),
+    }
 }
 
 impl Lab {
@@ -89,7 +93,7 @@ impl Lab {
         match ending {
             Ending::Lacks(tool) => Err(MissingTool(tool).into()),
             Ending::NeedsPorts(ports) => Err(MissingPorts(ports).into()),
-            Ending::NeedsRealTime(reason) | Ending::Again(reason) => bail!(reason),
+            Ending::NeedsRealTime(reason) | Ending::Again(reason) | Ending::InDoubt(_, reason) => bail!(reason),
             Ending::Judged(result) => {
                 let result = CellResult { wall_ms: started.elapsed().as_millis() as u64, ..*result };
                 evidence.write(RESULT_FILE, &serde_json::to_vec_pretty(&result)?)

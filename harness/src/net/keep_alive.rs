@@ -10,7 +10,7 @@ use nix::libc;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::host::Host;
-use crate::sandbox::{borrow_file, descriptors_of_socket, process_tree::ProcessTree};
+use crate::sandbox::{borrow_file, descriptors_of_sockets, process_tree::ProcessTree};
 
 /// For how long the program at the other end of `socket`, which is on `host`, bears silence. `None` is for ever.
 pub(super) fn silence_limit(host: &Host, socket: &OwnedFd) -> Option<Duration> {
@@ -21,7 +21,7 @@ pub(super) fn silence_limit(host: &Host, socket: &OwnedFd) -> Option<Duration> {
     let inode = other_end.has_a_timer.then_some(other_end.inode)?;
     let other_end = ProcessTree::list().live().find_map(|process| {
         let id = process.pid().as_u32();
-        descriptors_of_socket(id, inode).find_map(|descriptor| borrow_file(id as i32, descriptor).ok())
+        descriptors_of_sockets(id, &[inode]).find_map(|descriptor| borrow_file(id as i32, descriptor).ok())
     })?;
     getsockopt(&other_end, sockopt::KeepAlive).ok()?.then_some(())?;
     let idle = getsockopt(&other_end, sockopt::TcpKeepIdle).ok()?;

@@ -111,6 +111,19 @@ impl Wire {
     }
 }
 
+/// ARP, and multicast other than UDP, such as IGMP and IPv6's router solicitations. The kernel sends these on real
+/// time, so they must have no effect on a run.
+fn is_the_kernels_own(frame: &[u8]) -> bool {
+    const UDP: u8 = 17;
+    let is_multicast = frame.first().is_some_and(|first| first & 1 == 1);
+    match frame.get(12..14) {
+        Some([0x08, 0x06]) => true,
+        Some([0x08, 0x00]) => is_multicast && frame.get(23) != Some(&UDP),
+        Some([0x86, 0xdd]) => is_multicast && frame.get(20) != Some(&UDP),
+        _ => false,
+    }
+}
+
 async fn pump(
     clock: Clock,
     state: Arc<Mutex<State>>,
@@ -120,9 +133,13 @@ async fn pump(
 ) {
     let mut buffer = vec![0; 1 << 17];
     while let Ok(length) = from.async_io(Interest::READABLE, |mut end| end.read(&mut buffer)).await {
-        clock.note_activity();
-        let hold =
-            state.lock().expect("no holder panics").admit(direction, &buffer[OFFLOAD_HEADER..length], clock.now());
+        let frame = &buffer[OFFLOAD_HEADER..length];
+        let hold = if is_the_kernels_own(frame) {
+            Some(Duration::ZERO)
+        } else {
+            clock.note_activity();
+            state.lock().expect("no holder panics").admit(direction, frame, clock.now())
+        };
         match hold {
             None => {}
             Some(Duration::ZERO) => _ = to.get_ref().write(&buffer[..length]),

@@ -32,6 +32,16 @@ fn copy_evidence(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
+/// `sources` has each cell's folder, with the output folder that it lies in. Making files is most of a large merge.
+fn copy_all_evidence(sources: &[(String, &PathBuf)], out: &Path) -> Result<()> {
+    let share = sources.len() / std::thread::available_parallelism()?.get() + 1;
+    let copy = |(cell, from): &(String, &PathBuf)| copy_evidence(&from.join(cell), &out.join(cell));
+    std::thread::scope(|scope| {
+        let copying = Vec::from_iter(sources.chunks(share).map(|part| scope.spawn(|| part.iter().try_for_each(copy))));
+        copying.into_iter().try_for_each(|thread| thread.join().expect("copying does not panic"))
+    })
+}
+
 fn missing_shares(shards: &[Shard]) -> Vec<String> {
     let mut present = BTreeMap::<_, BTreeSet<_>>::new();
     shards.iter().for_each(|shard| _ = present.entry((&shard.suite, shard.of)).or_default().insert(shard.share));
@@ -45,7 +55,7 @@ fn missing_shares(shards: &[Shard]) -> Vec<String> {
 /// Copies the evidence into `out`. Whatever is amiss becomes a cell with the verdict `error`.
 pub(crate) fn merge(folders: &[PathBuf], out: &Path) -> Result<Results> {
     let (mut cells, mut leaks, mut shards, mut amiss) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut first_runs, mut copied) = (BTreeMap::new(), BTreeSet::new());
+    let (mut first_runs, mut sources) = (BTreeMap::new(), BTreeMap::new());
     for folder in folders {
         let results = match load(folder) {
             Ok(results) => results,
@@ -61,12 +71,11 @@ pub(crate) fn merge(folders: &[PathBuf], out: &Path) -> Result<Results> {
             if let Some(first) = first_runs.insert(cell.name.clone(), folder).filter(|_| !cell.journal.is_empty()) {
                 amiss.push(format!("{} ran twice: in {} and in {}", cell.name, first.display(), folder.display()));
             }
-            if copied.insert(cell.folder()) {
-                copy_evidence(&folder.join(cell.folder()), &out.join(cell.folder()))?;
-            }
+            sources.entry(cell.folder()).or_insert(folder);
             cells.push(cell);
         }
     }
+    copy_all_evidence(&Vec::from_iter(sources), out)?;
     amiss.extend(missing_shares(&shards));
     cells.sort_by(|a, b| a.name.cmp(&b.name));
     cells.extend(amiss.into_iter().zip(1..).map(|(reason, number)| CellResult {

@@ -22,10 +22,10 @@ pub(crate) fn borrow_file(process: i32, descriptor: i32) -> io::Result<OwnedFd> 
     }
 }
 
-/// Those under which `process` holds the socket with this `inode`.
-pub(crate) fn descriptors_of_socket(process: u32, inode: u64) -> impl Iterator<Item = i32> {
-    let socket = PathBuf::from(format!("socket:[{inode}]"));
+/// Those under which `process` holds a socket with one of these `inodes`.
+pub(crate) fn descriptors_of_sockets(process: u32, inodes: &[u64]) -> impl Iterator<Item = i32> + use<> {
+    let sockets = Vec::from_iter(inodes.iter().map(|inode| PathBuf::from(format!("socket:[{inode}]"))));
     let files = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
-    let holding = files.filter(move |file| file.path().read_link().is_ok_and(|target| target == socket));
+    let holding = files.filter(move |file| file.path().read_link().is_ok_and(|target| sockets.contains(&target)));
     holding.filter_map(|file| file.file_name().to_str()?.parse().ok())
 }

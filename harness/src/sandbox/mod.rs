@@ -28,7 +28,7 @@ mod snapshot;
 pub(crate) use self::audit::{Leak, audit};
 pub(crate) use self::descendants::Descendants;
 #[cfg(target_os = "linux")]
-pub(crate) use self::descriptors::{borrow_file, descriptors_of_socket, process_handle};
+pub(crate) use self::descriptors::{borrow_file, descriptors_of_sockets, process_handle};
 pub(crate) use self::handle::{NAMESPACES_REMEDY, Sandbox};
 pub use self::own_command::own_command;
 pub(crate) use self::own_command::{SELF_MARK, mark, skip_the_mark};

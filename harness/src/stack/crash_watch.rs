@@ -11,7 +11,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::replica::Replica;
-use crate::sandbox::{Descendants, descriptors_of_socket, process_handle};
+use crate::sandbox::{Descendants, descriptors_of_sockets, process_handle};
 
 impl Replica {
     /// Resolves, with how it ended, when a server below `supervisor` has crashed. `log` is for the wait for a new one.
@@ -43,7 +43,7 @@ impl Replica {
         let own = listening.filter(|open| self.service.declared_ports().any(|port| port == open.address.port()));
         let sockets = Vec::from_iter(own.map(|open| open.inode));
         let family = Descendants::family_of(supervisor).each(|process| {
-            let listens = sockets.iter().any(|inode| descriptors_of_socket(process.pid().as_u32(), *inode).count() > 0);
+            let listens = descriptors_of_sockets(process.pid().as_u32(), &sockets).next().is_some();
             (process.pid().as_u32(), process.parent().map(sysinfo::Pid::as_u32), process.name().to_owned(), listens)
         });
         let is_a_worker = |parent, name: &_| {

@@ -147,6 +147,16 @@ fn a_bug_that_a_reload_heals(#[case] middle: Value, #[case] code: i32, #[case] s
         .expect(code, &[said]);
 }
 
+/// The kernel announces a new interface for some seconds of real time.
+#[test]
+fn only_the_apps_own_traffic_counts_as_a_crossing() {
+    let place = app("", "");
+    let aimed = json!({ "do": "wait", "ms": 0, "after": { "crossings": 1 } });
+    place.play(json!({}), json!(vec![aimed; 20])).expect(0, &[]);
+    let app_ms = place.results("crosswire-out")["cells"][0]["app_ms"].as_u64().unwrap();
+    assert!(app_ms > 20 * 60_000 + 40_000, "{app_ms} ms");
+}
+
 #[rstest]
 #[case::deaf("stream.onerror = () => stream.close()", 1, "acted once more")]
 #[case::never_its_turn("const real = send; send = (item) => item == 'A1' && real(item)", 0, "1 pass")]

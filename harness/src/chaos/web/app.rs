@@ -47,7 +47,7 @@ pub(crate) async fn run_prepared(lab: &Lab, config: &Config, plan: &Plan, settin
     lab.record(|result| result.app = config.app.as_ref().map(|app| app.url.clone()));
     prepared.map_or(Ok(()), |folder| lab.sandbox().restore_changes(folder))?;
     lab.fast_forward(plan.start)?;
-    let is_control = matches!(control, Control::Running(_));
+    let is_control = control.plan().is_some();
     let conditions = plan.conditions_for(&config.app()?.devices, &config.chaos);
     let conditions = if is_control { Conditions::default() } else { conditions };
     let mut app = App::start_with(lab, config, plan.seed, prepared.is_none(), conditions).await?;

@@ -1,6 +1,7 @@
 //! Gives each device of a call its camera and microphone, and takes in what its pages play.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -80,13 +81,21 @@ impl Call {
         self.lab.journal().event(&pair, Event::Media { medium: medium.name().into(), flows });
     }
 
-    /// What is missing between the first `count` devices, if anything is.
-    pub fn complaint(&self, count: usize) -> Option<String> {
+    /// Waits for at most `limit` until the first `count` devices all play each other. Returns what is still missing.
+    pub async fn until_whole(&self, count: usize, limit: Duration) -> Result<Option<String>> {
+        let is_whole = async || {
+            let missing = self.watch().missing(count as u8);
+            // On the coarse grid sound moves in slow motion, and may take minutes to leave a jitter buffer.
+            let lacks_only_sound = !missing.is_empty() && missing.iter().all(|flow| flow.medium == Medium::Sound);
+            self.lab.clock().use_even_grid(if lacks_only_sound { MEDIA_BEAT_MS } else { GRID_MS });
+            Ok(missing.is_empty())
+        };
+        self.lab.poll(limit, is_whole).await?;
+        Ok(self.complaint(&self.watch().missing(count as u8)))
+    }
+
+    fn complaint(&self, missing: &[Flow]) -> Option<String> {
         let name = |device: u8| &self.devices[usize::from(device)];
-        let missing = self.watch().missing(count as u8);
-        // On the coarse grid sound moves in slow motion, and may take minutes to leave a jitter buffer.
-        let lacks_only_sound = !missing.is_empty() && missing.iter().all(|flow| flow.medium == Medium::Sound);
-        self.lab.clock().use_even_grid(if lacks_only_sound { MEDIA_BEAT_MS } else { GRID_MS });
         let pairs =
             missing.chunk_by(|first, second| (first.sender, first.receiver) == (second.sender, second.receiver));
         let describe = |flows: &[Flow]| {

@@ -68,8 +68,9 @@ pub(crate) async fn check_up(lab: &Lab, config: &Config) -> Result<()> {
         saw("log", app.devices[0].json_hook("log", Value::Null).await?.unwrap_or_default().to_string());
     }
     if config.app()?.call {
-        lab.poll(Duration::from_secs(30), async || Ok(app.call_complaint().is_none())).await?;
-        app.call_complaint().map_or(Ok(()), |complaint| Err(Verdict::Fail.because(complaint)))?;
+        app.call_complaint(Duration::from_secs(30))
+            .await?
+            .map_or(Ok(()), |complaint| Err(Verdict::Fail.because(complaint)))?;
         saw("call", "every device plays the picture and sound of every other".into());
     }
     ensure!(

@@ -71,8 +71,9 @@ impl Subject for App {
         Ok(Some(name))
     }
 
-    fn call_complaint(&self) -> Option<String> {
-        self.settings.call.as_ref()?.complaint(self.devices.len())
+    async fn call_complaint(&self, limit: Duration) -> Result<Option<String>> {
+        let Some(call) = &self.settings.call else { return Ok(None) };
+        call.until_whole(self.devices.len(), limit).await
     }
 
     fn has_hook(&self, hook: &str) -> bool {

@@ -49,12 +49,16 @@ impl WatchedProcess {
     }
 }
 
+fn place_of(processes: &[WatchedProcess], id: i32) -> Result<usize, usize> {
+    processes.binary_search_by_key(&id, |process| process.id)
+}
+
 fn find(processes: &mut [WatchedProcess], id: i32) -> Option<&mut WatchedProcess> {
-    processes.binary_search_by_key(&id, |process| process.id).ok().map(|place| &mut processes[place])
+    place_of(processes, id).ok().map(|place| &mut processes[place])
 }
 
 fn find_or_add(processes: &mut Vec<WatchedProcess>, id: i32) -> &mut WatchedProcess {
-    match processes.binary_search_by_key(&id, |process| process.id) {
+    match place_of(processes, id) {
         Ok(place) => &mut processes[place],
         Err(place) => processes.insert_mut(place, WatchedProcess { id, ..WatchedProcess::default() }),
     }

@@ -11,6 +11,7 @@ use super::machine::Registers;
 use super::time::{LAB_CLOCKS, Unit, is_among};
 use super::tracee::Tracee;
 use crate::clock::shared_memory::{SECOND, SharedPage};
+use crate::clock::ticks::Precision;
 use crate::sandbox::borrow_file;
 
 /// `TFD_IOC_SET_TICKS`, which makes a `timerfd` readable.
@@ -29,7 +30,7 @@ enum TimerName {
 pub struct KernelTimer {
     pub deadline: u64,
     interval: u64,
-    pub is_exact: bool,
+    pub precision: Precision,
     process: i32,
     /// For a `timerfd`: where it was last seen, and how often it has expired unread.
     descriptor: i32,
@@ -63,7 +64,7 @@ impl KernelTimers {
         thread: Tracee,
         process: i32,
         registers: &Registers,
-        is_exact: bool,
+        precision: Precision,
         page: &SharedPage,
     ) -> io::Result<Option<i64>> {
         let ([first, second, third, fourth, ..], number) = (registers.arguments(), registers.number());
@@ -116,7 +117,7 @@ impl KernelTimers {
             Some((_, 0)) => _ = self.armed.remove(&name),
             Some((interval, time)) => {
                 let (deadline, descriptor) = (page.deadline(time, is_absolute), first as i32);
-                self.armed.insert(name, KernelTimer { deadline, interval, is_exact, process, descriptor, unread: 0 });
+                self.armed.insert(name, KernelTimer { deadline, interval, precision, process, descriptor, unread: 0 });
             }
             None => {}
         }

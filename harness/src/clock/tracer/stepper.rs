@@ -18,7 +18,7 @@ use super::stops::{CallInProgress, Stops};
 use super::tracee::{Tracee, wait};
 use crate::clock::messages::{Notice, OFF_CLOCK_VARIABLE, Timers};
 use crate::clock::shared_memory::{self, SharedPage};
-use crate::clock::ticks::{COARSEST, COARSEST_FRAME, TICK, coarse_tick, tick_at};
+use crate::clock::ticks::{Precision, TICK, tick_at};
 
 /// The real time for which lab time may stand still, whatever the cause.
 const STANDSTILL_LIMIT: Duration = Duration::from_secs(180);
@@ -39,7 +39,6 @@ struct Stepper {
     moved_at: Instant,
     /// The tick at which the lab was last found idle twice over.
     confirmed_at: Option<u64>,
-    has_woken: bool,
 }
 
 /// A stop of a tracee, and the request of a new process to become one.
@@ -69,19 +68,14 @@ pub fn run() -> Result<i32> {
             return Ok(0);
         }
     };
-    let mut stepper = Stepper {
-        page,
-        stops,
-        watch,
-        to_cell,
-        unsent: Vec::new(),
-        moved_at: Instant::now(),
-        confirmed_at: None,
-        has_woken: false,
-    };
+    let mut stepper =
+        Stepper { page, stops, watch, to_cell, unsent: Vec::new(), moved_at: Instant::now(), confirmed_at: None };
     loop {
         stepper.await_idle()?;
-        stepper.step()?;
+        // What has just been woken has yet to run.
+        if stepper.step()? {
+            stepper.handle_stops_for(SHORTEST_PAUSE)?;
+        }
     }
 }
 
@@ -137,10 +131,6 @@ impl Stepper {
 
     fn await_idle(&mut self) -> Result<()> {
         let (mut began, mut work_before) = (Instant::now(), None);
-        // What has just been woken has yet to run.
-        if std::mem::take(&mut self.has_woken) {
-            self.handle_stops_for(SHORTEST_PAUSE)?;
-        }
         loop {
             // A thread that has stopped looks idle, so stops are asked for after the look too.
             if self.watch.is_idle()? && !self.has_news() {
@@ -197,11 +187,12 @@ impl Stepper {
         true
     }
 
-    fn step(&mut self) -> Result<()> {
+    /// Returns whether it has woken anything.
+    fn step(&mut self) -> Result<bool> {
         if self.page.is_held.load(SeqCst) {
             self.moved_at = Instant::now();
             self.wake_what_is_due();
-            return self.pause(Duration::from_millis(10));
+            return self.pause(Duration::from_millis(10)).map(|()| false);
         }
         if self.moved_at.elapsed() > STANDSTILL_LIMIT {
             self.moved_at = Instant::now();
@@ -213,35 +204,33 @@ impl Stepper {
             self.stops.socket_timeouts.look(traced, self.page.time());
         }
         if self.wake_what_is_due() {
-            return Ok(());
+            return Ok(true);
         }
         // Time moves only while the cell waits for it.
         let own = self.page.first_timer.load(SeqCst).checked_sub(1).filter(|_| !self.page.is_firing.load(SeqCst));
-        let Some(own) = own else { return self.pause(Duration::from_micros(200)) };
+        let Some(own) = own else { return self.pause(Duration::from_micros(200)).map(|()| false) };
         let (now, mut target) = (tick_at(self.page.time()), self.due_ticks().fold(own, u64::min));
         if self.page.time() < self.page.paced_until.load(SeqCst) {
             let elapsed = self.moved_at.elapsed().as_nanos() as u64;
             if elapsed < TICK {
-                return self.pause(Duration::from_nanos(TICK - elapsed));
+                return self.pause(Duration::from_nanos(TICK - elapsed)).map(|()| false);
             }
             // A look takes a tick or two itself. More than that is the machine's load, which must not count.
             target = target.min(now + (elapsed / TICK).min(3));
         } else if self.confirmed_at.is_none_or(|at| at != now && target > at + UNCONFIRMED_LIMIT) {
             self.confirmed_at = Some(now);
             self.watch.distrust();
-            return Ok(());
+            return Ok(false);
         }
         self.stops.move_time_to(target);
         self.moved_at = Instant::now();
-        self.wake_what_is_due();
-        Ok(())
+        Ok(self.wake_what_is_due())
     }
 
-    fn firing_tick(page: &SharedPage, deadline: u64, is_exact: bool, coarsest: u64) -> u64 {
+    fn firing_tick(page: &SharedPage, deadline: u64, precision: Precision) -> u64 {
         match page.even_grid.load(SeqCst) {
-            _ if is_exact => tick_at(deadline),
-            0 => coarse_tick(page.active_at.load(SeqCst), tick_at(deadline), coarsest),
-            grid => tick_at(deadline).next_multiple_of(grid),
+            grid @ 1.. if precision != Precision::Exact => tick_at(deadline).next_multiple_of(grid),
+            _ => precision.firing_tick(page.active_at.load(SeqCst), tick_at(deadline)),
         }
     }
 
@@ -249,19 +238,15 @@ impl Stepper {
     fn waiting(&self) -> impl Iterator<Item = (Tracee, i32, u64)> {
         self.stops.threads.iter().filter_map(|(thread, known)| match &known.in_call {
             Some(CallInProgress::Wait(wait)) => {
-                let coarsest = if known.draws { COARSEST_FRAME } else { COARSEST };
-                Some((*thread, known.process, Self::firing_tick(self.page, wait.deadline, known.is_exact, coarsest)))
+                Some((*thread, known.process, Self::firing_tick(self.page, wait.deadline, known.precision)))
             }
             _ => None,
         })
     }
 
     fn due_ticks(&self) -> impl Iterator<Item = u64> {
-        let timers = self
-            .stops
-            .kernel_timers
-            .all()
-            .map(|timer| Self::firing_tick(self.page, timer.deadline, timer.is_exact, COARSEST));
+        let timers =
+            self.stops.kernel_timers.all().map(|timer| Self::firing_tick(self.page, timer.deadline, timer.precision));
         let sockets = self.stops.socket_timeouts.deadlines().map(|(_, deadline)| tick_at(deadline));
         self.waiting().map(|(.., tick)| tick).chain(timers).chain(sockets)
     }
@@ -287,7 +272,7 @@ impl Stepper {
             || Vec::from_iter(std::collections::BTreeSet::from_iter(threads.values().map(|known| known.process)));
         let fired = kernel_timers.fire(
             page.time(),
-            |timer| Self::firing_tick(page, timer.deadline, timer.is_exact, COARSEST) <= now,
+            |timer| Self::firing_tick(page, timer.deadline, timer.precision) <= now,
             processes,
         );
         let fired = fired.unwrap_or_else(|error| {
@@ -304,7 +289,6 @@ impl Stepper {
         let tells_the_cell = is_the_cells_turn && !page.is_firing.swap(true, SeqCst);
         notices.extend(tells_the_cell.then_some(Notice::Fire));
         self.send_notices();
-        self.has_woken = !due.is_empty() || fired || tells_the_cell;
-        self.has_woken
+        !due.is_empty() || fired || tells_the_cell
     }
 }

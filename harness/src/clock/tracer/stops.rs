@@ -17,15 +17,13 @@ use super::vdso::Vdso;
 use super::waits::TimedWait;
 use crate::clock::messages::{Notice, Timers};
 use crate::clock::shared_memory::{SECOND, SharedPage};
-use crate::clock::ticks::{TICK, tick_at};
+use crate::clock::ticks::{Precision, TICK, tick_at};
 
 /// What is known of a thread that has made one of the calls in the table.
 pub struct KnownThread {
     pub process: i32,
     pub timers: Timers,
-    pub is_exact: bool,
-    /// It only times a device's frames.
-    pub draws: bool,
+    pub precision: Precision,
     pub in_call: Option<CallInProgress>,
     /// The wait that the kernel will make again, unless a signal's handler runs first.
     interrupted: Option<TimedWait>,
@@ -152,9 +150,13 @@ impl Stops {
             let runs_a_page = || {
                 if process == thread.0 { !self.enrolled.contains(&process) } else { thread.name().contains("Worker") }
             };
-            let is_exact = timers == Timers::Exact || timers == Timers::ExactInPages && runs_a_page();
-            let draws = timers == Timers::ExactInPages && thread.name().contains("Compositor");
-            KnownThread { process, timers, is_exact, draws, in_call: None, interrupted: None, reads: (0, 0) }
+            let precision = match timers {
+                Timers::Exact => Precision::Exact,
+                Timers::ExactInPages if runs_a_page() => Precision::Exact,
+                Timers::ExactInPages if thread.name().contains("Compositor") => Precision::Drawing,
+                _ => Precision::Housekeeping,
+            };
+            KnownThread { process, timers, precision, in_call: None, interrupted: None, reads: (0, 0) }
         });
         let arguments = registers.arguments();
         known.in_call = match call {
@@ -166,7 +168,7 @@ impl Stops {
                 return self.read_time(thread, registers, call);
             }
             Call::Timer => {
-                match self.kernel_timers.call(thread, known.process, &registers, known.is_exact, self.page)? {
+                match self.kernel_timers.call(thread, known.process, &registers, known.precision, self.page)? {
                     Some(result) => return thread.answer(registers, result),
                     None => None,
                 }

@@ -110,11 +110,7 @@ async fn try_carry(link: &Link, mut device: TcpStream, route: Option<Arc<Route>>
         Ok(())
     };
     let time_outs = async {
-        let keep_alive = async {
-            #[cfg(target_os = "linux")]
-            connection.run_out_keep_alive(&sockets).await;
-        };
-        tokio::join!(keep_alive, connection.run_out_handshake());
+        connection.run_out_time_outs(&sockets).await;
         std::future::pending().await
     };
     tokio::select! {

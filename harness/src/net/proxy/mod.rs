@@ -14,6 +14,7 @@ mod pump;
 mod recording;
 mod route;
 mod socks;
+mod time_outs;
 mod timing;
 mod tls;
 
