@@ -22,6 +22,24 @@ const LONGEST_WAIT_IN_A_CALL_MS: u64 = 90_000;
 /// Weights are multiplied by this, so that they can be scaled in whole numbers.
 const UNIT: u64 = 60;
 
+/// How much time a run spends in long waits.
+#[derive(Clone, Copy)]
+struct Pace {
+    odds: u64,
+    /// While a device is awake, and while all sleep.
+    wait_ms: u64,
+    sleep_ms: u64,
+    /// Little goes wrong, and the long waits pass with a page in the background, as on most days of an app's life.
+    is_in_background: bool,
+}
+
+const PACES: [Pace; 4] = [
+    Pace { odds: 2, wait_ms: LONGEST_WAIT_MS, sleep_ms: 600_000, is_in_background: true },
+    Pace { odds: 4, wait_ms: LONGEST_WAIT_MS, sleep_ms: u64::MAX, is_in_background: false },
+    Pace { odds: 7, wait_ms: 120_000, sleep_ms: 600_000, is_in_background: false },
+    Pace { odds: 7, wait_ms: 0, sleep_ms: 60_000, is_in_background: false },
+];
+
 /// An action, with its weight in this run and the targets that it may be drawn for.
 struct Choice {
     action: Action,
@@ -41,34 +59,30 @@ struct Drawing {
     /// The share of steps that are aimed into the traffic of the step before them.
     aimed_share: f64,
     paused_ms: u64,
+    is_in_background: bool,
 }
 
 /// Up to `count` steps; fewer only if the weights leave nothing that makes sense.
 pub(super) fn draw(seed: u64, count: u32, targets: &Targets, chaos: &Chaos) -> Vec<TimedStep> {
     let mut random = Random::new(seed, "schedule");
     // A short search must not miss a kind of fault, or the long waits, by bad luck.
-    let [first_fault, scale] = spread(seed);
+    let [first_fault, pace] = spread(seed);
+    let pace = PACES[place_among(pace, PACES.iter().map(|pace| pace.odds)).unwrap_or(0)];
+    let choices = choices(&mut random, first_fault, pace, targets, chaos);
     let max_sleep_ms = chaos.max_sleep.as_millis() as u64;
-    let (wait_ms, sleep_ms) = match place_among(scale, [5, 7, 8].into_iter()) {
-        Some(0) => (LONGEST_WAIT_MS, max_sleep_ms),
-        Some(1) => (120_000, 600_000),
-        _ => (0, 60_000),
-    };
-    // A user who is away for minutes has most often left the page in the background.
-    let hides = wait_ms == LONGEST_WAIT_MS && random.chance(0.6);
-    let choices = choices(&mut random, first_fault, hides, targets, chaos);
     let mut drawing = Drawing {
         aimed_share: random.pick(&[0.2, 0.5, 0.8]),
         random,
         choices,
         situation: Situation::calm(targets),
         steps: Vec::new(),
-        wait_budget_ms: wait_ms.min(max_sleep_ms).min(if targets.has_a_call {
+        wait_budget_ms: pace.wait_ms.min(max_sleep_ms).min(if targets.has_a_call {
             LONGEST_WAIT_IN_A_CALL_MS
         } else {
             u64::MAX
         }),
-        sleep_budget_ms: sleep_ms.min(max_sleep_ms),
+        sleep_budget_ms: pace.sleep_ms.min(max_sleep_ms),
+        is_in_background: pace.is_in_background,
         paused_ms: 0,
     };
     while drawing.steps.len() < count as usize && drawing.add_step().is_some() {}
@@ -76,7 +90,7 @@ pub(super) fn draw(seed: u64, count: u32, targets: &Targets, chaos: &Chaos) -> V
 }
 
 /// The faults that the config gives a weight are always on. A few of the others are drawn, and share a total weight.
-fn choices(random: &mut Random, first_fault: u64, hides: bool, targets: &Targets, chaos: &Chaos) -> Vec<Choice> {
+fn choices(random: &mut Random, first_fault: u64, pace: Pace, targets: &Targets, chaos: &Chaos) -> Vec<Choice> {
     let choice = |(action, rule): &(Action, Rule)| {
         let (weight, targets) = (weight_of(*action, rule, chaos), drawable(*action, rule, targets, chaos));
         Choice { action: *action, rule: *rule, weight: weight * UNIT * u64::from(!targets.is_empty()), targets }
@@ -84,19 +98,22 @@ fn choices(random: &mut Random, first_fault: u64, hides: bool, targets: &Targets
     let mut choices = Vec::from_iter(RULES.iter().map(choice));
     let is_optional = |choice: &Choice| choice.rule.is_fault && !chaos.weights.contains_key(&choice.action);
     let mut chosen = Vec::new();
-    for _ in 0..random.pick(&[1, 2, 2, 2, 3, 3, 4, 5]) {
+    let (kinds, total) = (random.pick(&[1, 2, 2, 2, 3, 3, 4, 5]), random.pick(&[6, 12, 20]));
+    let (kinds, total) = if pace.is_in_background { (1, 2) } else { (kinds, total) };
+    for _ in 0..kinds {
         let odds = |choice: &Choice| choice.weight * u64::from(is_optional(choice) && !chosen.contains(&choice.action));
         let bits = if chosen.is_empty() { first_fault } else { random.next() };
         let place = place_among(bits, choices.iter().map(odds));
         chosen.extend(place.map(|place| choices[place].action));
     }
-    let share = random.pick(&[6, 12, 20]) * UNIT / chosen.len().max(1) as u64;
+    let share = total * UNIT / chosen.len().max(1) as u64;
     let has = |action| chosen.contains(&action) || chaos.weights.get(&action) > Some(&0);
     for choice in choices.iter_mut().filter(|choice| is_optional(choice) && choice.weight > 0) {
         choice.weight = match choice.action {
             // Only a hidden page can freeze, and only a new connection can be refused.
             Action::Freeze if has(Action::Freeze) => 20 * UNIT,
-            Action::Hide if hides || has(Action::Freeze) => share,
+            Action::Hide if pace.is_in_background => 6 * UNIT,
+            Action::Hide if has(Action::Freeze) => share,
             Action::Cut if has(Action::Refuse) && !has(Action::Cut) => UNIT,
             action => share * u64::from(chosen.contains(&action)),
         };
@@ -184,7 +201,11 @@ impl Drawing {
     /// Long enough, now and then, to outlast a retry limit or a token. That tells most while something is broken.
     fn wait_ms(&mut self) -> u32 {
         let budget = if self.situation.all_sleep() { self.sleep_budget_ms } else { self.wait_budget_ms };
-        let odds = if self.situation.is_calm() { 0.1 } else { 0.6 };
+        let odds = match () {
+            () if self.is_in_background => f64::from(u8::from(self.situation.has_any(&[Fault::Hidden]))),
+            () if self.situation.is_calm() => 0.1,
+            () => 0.6,
+        };
         let is_long =
             budget > SHORT_WAIT_MS.into() && !self.situation.has_any(&[Fault::Paused]) && self.random.chance(odds);
         // Most apps try again after a second or a few, and an outage tells more if that fails too.
