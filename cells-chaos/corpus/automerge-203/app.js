@@ -1,3 +1,4 @@
+import "./heartbeat.js";
 import { Repo } from "automerge-repo-FORM";
 import { BrowserWebSocketClientAdapter } from "automerge-socket-FORM";
 
