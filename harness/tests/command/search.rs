@@ -232,10 +232,11 @@ fn a_login_that_ran_out_in_a_sleep_is_made_again() {
 fn requests_of_one_instant_reach_the_server_in_one_order() {
     let script = "send = (item) => { stream.close(), listen(); for (const part of 'abcd') ask(`/add/${item}${part}`) }";
     let place = app(script, "");
-    let digests = [(); 6].map(|()| {
+    let replays = std::env::var("CROSSWIRE_REPLAYS").map_or(6, |count| count.parse().unwrap());
+    let digests = Vec::from_iter((0..replays).map(|_| {
         place.play(json!({}), json!([act("A", 1), act("B", 2)])).expect(0, &[]);
         place.results("crosswire-out")["cells"][0]["digest"].clone()
-    });
+    }));
     assert!(digests.iter().all(|digest| *digest == digests[0]), "{digests:?}");
 }
 

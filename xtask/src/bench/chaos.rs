@@ -10,10 +10,14 @@ use crate::shell::workspace;
 
 pub(super) const RELAY: &str = "cards/crosswire.toml";
 const MAILBOX: &str = "cards/mailbox.toml";
-const YJS: &str = "yjs/crosswire.toml";
+pub(super) const YJS: &str = "yjs/crosswire.toml";
 const SHAREDB: &str = "sharedb/crosswire.toml";
 const NOTES: &str = "notes/crosswire.toml";
 const PEERJS: &str = "peerjs/crosswire.toml";
+pub(super) const BOARD: &str = "board/crosswire.toml";
+pub(super) const EDITOR: &str = "editor/crosswire.toml";
+/// The healthy sync apps, the quickest first.
+pub(super) const EXAMPLES: [&str; 8] = [RELAY, MAILBOX, SHAREDB, YJS, PEERJS, NOTES, BOARD, EDITOR];
 
 /// The path of an example's config, or of a copy with `old` replaced by `new` that uses the example's files.
 pub(super) fn config(rig: &Rig, example: &str, change: Option<(&str, &str)>) -> Result<String> {
@@ -140,28 +144,6 @@ pub fn many_seeds(rig: &mut Rig) -> Result<()> {
     rig.report(
         idle + loaded == 500,
         format!("the healthy game passes {idle} of 250 seeds when idle, and {loaded} of 250 with every core busy"),
-    );
-    Ok(())
-}
-
-pub fn replays(rig: &mut Rig) -> Result<()> {
-    let config = config(rig, YJS, None)?;
-    let (first, _) = rig.crosswire("original", &["chaos", "--seed", "11", "--config", &config])?;
-    let file = rig.folder.join("original").join(first[0]["replay"].as_str().context("the run left no replay file")?);
-    let half = |out: &str| -> Result<Vec<Value>> {
-        (0..50)
-            .map(|_| Ok(rig.crosswire(out, &["replay", &file.to_string_lossy(), "--config", &config])?.0.remove(0)))
-            .collect()
-    };
-    let again = std::thread::scope(|scope| {
-        let other = scope.spawn(|| half("replays-1"));
-        anyhow::Ok([half("replays-2")?, other.join().expect("a run does not panic")?].concat())
-    })?;
-    let [verdicts, digests] =
-        ["verdict", "digest"].map(|field| again.iter().filter(|cell| cell[field] == first[0][field]).count());
-    rig.report(
-        verdicts == 100 && digests >= 99,
-        format!("100 replays of a Yjs run give its verdict {verdicts} times, and its digest {digests} times"),
     );
     Ok(())
 }

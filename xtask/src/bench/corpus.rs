@@ -25,8 +25,8 @@ struct Bug {
 struct Finding {
     seed: u64,
     time: Duration,
-    /// Failures on the way that the fix does not cure.
-    others: usize,
+    /// The runs on the way whose failure the fix does not cure.
+    others: Vec<String>,
 }
 
 fn bugs(rig: &Rig) -> Result<Vec<Bug>> {
@@ -52,7 +52,7 @@ impl Bug {
 
     /// After a failure of another cause, the search goes on for the time that is left.
     fn search(&self, rig: &Rig, mut seed: u64) -> Result<Option<Finding>> {
-        let (mut time, mut others) = (Duration::ZERO, 0);
+        let (mut time, mut others) = (Duration::ZERO, Vec::new());
         while time < LIMIT {
             let (first, left) = (seed.to_string(), format!("{}s", (LIMIT - time).as_secs().max(1)));
             let arguments = ["chaos", "--seed", &first, "--for", &left, "--no-shrink", "--config", &self.affected];
@@ -64,7 +64,7 @@ impl Bug {
                     let saved: Value = serde_json::from_slice(&std::fs::read(replay)?)?;
                     return Ok(saved["seed"].as_u64().map(|seed| Finding { seed, time, others }));
                 }
-                others += 1;
+                others.extend(cell["name"].as_str().map(String::from));
             }
         }
         Ok(None)
@@ -80,11 +80,14 @@ pub fn search(rig: &mut Rig) -> Result<()> {
     for bug in &bugs {
         let findings: Vec<_> = FIRST_SEEDS.iter().map(|seed| bug.search(rig, *seed)).collect::<Result<_>>()?;
         let time = median(findings.iter().map(|one| one.as_ref().map_or(Duration::MAX, |one| one.time)).collect());
-        let (hits, others) = (findings.iter().flatten().count(), findings.iter().flatten().map(|one| one.others));
+        let hits = findings.iter().flatten().count();
         let typical = if time == Duration::MAX { "not found".into() } else { format!("{time:.1?}") };
-        let others: usize = others.sum();
+        let others = Vec::from_iter(findings.iter().flatten().flat_map(|one| &one.others));
         found += usize::from(time <= LIMIT);
-        rig.note(format!("{}: {typical}; found from {hits} of 5 first seeds, past {others} other failures", bug.name));
+        rig.note(format!(
+            "{}: {typical}; found from {hits} of 5 first seeds, past the other failures of {others:?}",
+            bug.name
+        ));
     }
     let line = format!("search finds {found} of {} public bugs within {LIMIT:?} (target 90 %)", bugs.len());
     rig.report(found * 10 >= bugs.len() * 9, line);

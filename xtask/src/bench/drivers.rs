@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::Rig;
-use super::chaos::batch;
+use super::chaos::{EDITOR, batch};
 
 pub fn editor(rig: &mut Rig) -> Result<()> {
-    batch(rig, "editor/crosswire.toml", 100, 40.0)
+    batch(rig, EDITOR, 100, 40.0)
 }

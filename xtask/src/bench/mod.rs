@@ -3,6 +3,7 @@
 mod chaos;
 mod corpus;
 mod drivers;
+mod examples;
 mod kills;
 mod repeats;
 mod scale;
@@ -21,12 +22,14 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 11] = [
+const BENCHMARKS: [Measurement; 13] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
+    ("default-run", examples::default_run),
+    ("sleep", examples::sleep),
     ("languages", stacks::languages),
     ("editor", drivers::editor),
     ("corpus", corpus::search),
@@ -35,12 +38,13 @@ const BENCHMARKS: [Measurement; 11] = [
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 10] = [
+const SOAKS: [Measurement; 11] = [
     ("verdicts", chaos::same_verdicts),
-    ("replays", chaos::replays),
+    ("replays", examples::replays),
     ("shrinking", chaos::shrinking),
     ("corpus-shrinking", corpus::shrinking),
     ("seeds", chaos::many_seeds),
+    ("healthy", examples::healthy),
     ("board", stacks::board),
     ("kills", kills::run),
     ("fuzz", repeats::fuzz),

@@ -3,10 +3,8 @@
 use anyhow::Result;
 
 use super::Rig;
-use super::chaos::{batch, config, shrinks};
+use super::chaos::{BOARD, batch, config, shrinks};
 use crate::shell;
-
-const BOARD: &str = "board/crosswire.toml";
 
 pub fn languages(rig: &mut Rig) -> Result<()> {
     let python = shell::workspace().join("cells-chaos/apps/languages/python");
