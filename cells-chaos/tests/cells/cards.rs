@@ -107,8 +107,8 @@ fn a_failure_is_shrunk_and_replayed() {
     assert_eq!(crosswire(again).0, Some(0));
 }
 
-/// This seed never lets A, whose turn it is, act.
+/// This seed's one step is an act of B, and it is A's turn.
 #[test]
 fn a_draw_that_changes_nothing_is_played_on() {
-    cell(async |lab| run(lab, &config("apps/cards/crosswire.toml"), Plan::new(155, Scenario::Random(60))).await);
+    cell(async |lab| run(lab, &config("apps/cards/crosswire.toml"), Plan::new(4, Scenario::Random(1))).await);
 }

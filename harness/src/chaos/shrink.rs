@@ -17,6 +17,9 @@ pub(crate) const RUN_BUDGET: u32 = 300;
 /// Waits are not halved below this.
 const SHORTEST_WAIT_MS: u32 = 200;
 
+/// Long waits are cut to the first of these that still fails.
+const WAIT_LIMITS_MS: [u32; 2] = [1000, 60_000];
+
 /// Removes steps, delay, skew and timing, and then shortens waits, for as long as `still_fails` says yes.
 ///
 /// Tries `width` candidates at a time. `still_fails` gives `None` once the budget is spent.
@@ -45,6 +48,9 @@ struct Search<'a, F> {
 
 impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
     async fn run(&mut self) -> Option<()> {
+        // These two make every later run cheaper. The devices still agreed at a checkpoint that the run got past.
+        self.sweep(|run, at| (at == 0).then(|| after_last_checkpoint(&mut run.steps))).await?;
+        self.sweep(|run, at| WAIT_LIMITS_MS.get(at).map(|limit| limit_waits(&mut run.steps, *limit))).await?;
         // A failure that needs no exact timing survives the loss of other steps far better without it.
         self.sweep(|run, at| (at == 0).then(|| run.steps.iter_mut().for_each(|timed| timed.after = None))).await?;
         self.sweep(with_simpler_devices).await?;
@@ -92,6 +98,20 @@ impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
                 }
                 self.tried.insert(format!("{run:?}"));
             }
+        }
+    }
+}
+
+fn after_last_checkpoint(steps: &mut Vec<TimedStep>) {
+    let passed = &steps[..steps.len().saturating_sub(1)];
+    let start = passed.iter().rposition(|timed| timed.step == Step::Checkpoint {}).map_or(0, |place| place + 1);
+    steps.drain(..start);
+}
+
+fn limit_waits(steps: &mut [TimedStep], limit_ms: u32) {
+    for timed in steps {
+        if let Step::Wait { ms } = &mut timed.step {
+            *ms = limit_ms.min(*ms);
         }
     }
 }
@@ -173,6 +193,13 @@ mod tests {
         let needed = vec![hide, freeze, Step::Wait { ms: 1000 }, acts(1).remove(0)];
         let noise = vec![Step::Cut { device: "A".into() }; 9];
         assert_eq!(shrunk(&[&needed[..2], &noise, &needed[2..], &noise].concat(), 1, 1).0, needed);
+    }
+
+    #[test]
+    fn what_came_before_a_checkpoint_and_the_length_of_waits_go_in_two_runs() {
+        let (hide, freeze) = (Step::Hide { device: "B".into() }, Step::Freeze { device: "B".into() });
+        let needed = |ms| vec![hide.clone(), freeze.clone(), Step::Wait { ms }, acts(1).remove(0)];
+        assert_eq!(shrunk(&[acts(9), vec![Step::Checkpoint {}], needed(900_000)].concat(), 1, 2).0, needed(1000));
     }
 
     #[test]

@@ -241,6 +241,12 @@ fn requests_of_one_instant_reach_the_server_in_one_order() {
 }
 
 #[test]
+fn a_failure_that_takes_no_fault_points_at_the_hooks() {
+    let place = app("send = (item) => list.push(item)", "");
+    place.run("chaos --steps 1 --settle 5s").expect(1, &["This takes no fault"]);
+}
+
+#[test]
 fn a_search_for_a_time_stops_at_the_first_failure_and_says_what_it_covered() {
     let place = app("stream.onerror = () => stream.close()", "");
     let ran = place.run("chaos --for 10m --steps 12");
