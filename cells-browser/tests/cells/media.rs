@@ -9,7 +9,9 @@ use rstest::rstest;
 #[case::both_ways("both-ways", Lan, "chromium", "chromium")]
 #[case::opus_through_turn("opus", SymmetricNat, "chromium", "webrtc-rs")]
 #[case::h264("h264", Lan, "str0m", "chromium")]
-#[case::add_track("add-track", Lan, "chromium", "webrtc-rs")]
+#[case::glare("glare", Lan, "chromium", "webrtc-rs")]
+#[case::loss("loss", Lan, "chromium", "str0m")]
+#[case::firefox("vp8", Lan, "chromium", "firefox")]
 #[case::key_frame_along_a_chain("key-frame", Lan, "webrtc-rs", "str0m")]
 #[case::simulcast("simulcast", Lan, "chromium", "str0m")]
 fn carries(#[case] case: &str, #[case] network: Network, #[case] offerer: &str, #[case] answerer: &str) {

@@ -168,4 +168,5 @@ async def main():
             peers[command["pc"]].queue.put_nowait(command)
 
 
-asyncio.run(main())
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -14,6 +14,7 @@ use super::plan::{Plan, Scenario};
 use super::replay::Replay;
 use super::schedule::SHORT_WAIT_MS;
 use super::step::Step;
+use super::timed_step::limit_waits;
 use super::traffic_checks::{Usage, first_excess};
 use crate::journal::write_atomically;
 use crate::lab::Lab;
@@ -50,11 +51,11 @@ impl Control {
     /// With `is_trusted`, the controls of the command's other runs stand in for this run's own.
     pub fn recall(lab: &Lab, shared: Option<&Path>, is_trusted: bool) -> Result<Self> {
         let file = shared.map(|folder| folder.join(USUAL_FILE));
-        let stage = match (lab.memo(), read(file.as_ref())?) {
-            (Some(memo), _) => serde_json::from_str(&memo)?,
-            (None, usual) if is_trusted && !usual.is_empty() => Stage::Measured(usual),
-            (None, usual) => Stage::Missing(usual),
-        };
+        if let Some(memo) = lab.memo() {
+            return Ok(Self { stage: serde_json::from_str(&memo)?, file });
+        }
+        let usual = read(file.as_ref())?;
+        let stage = if is_trusted && !usual.is_empty() { Stage::Measured(usual) } else { Stage::Missing(usual) };
         Ok(Self { stage, file })
     }
 
@@ -73,12 +74,13 @@ impl Control {
 
     /// Asks for a control of the run in `replay`. Without its `usage`, which only a whole run has, its verdict is void.
     pub(super) fn request(lab: &Lab, replay: &Replay, usage: Option<Vec<Usage>>) {
-        let kept = replay.steps.iter().filter_map(|timed| match timed.step.clone() {
-            Step::Wait { ms } => Some(Step::Wait { ms: ms.min(SHORT_WAIT_MS) }),
-            step @ (Step::Act { .. } | Step::NewTab { .. } | Step::CloseTab { .. }) => Some(step),
-            _ => None,
-        });
-        let (scenario, conditions) = (Scenario::Steps(kept.collect()), Some(Conditions::default()));
+        let is_kept = |step: &Step| {
+            matches!(step, Step::Wait { .. } | Step::Act { .. } | Step::NewTab { .. } | Step::CloseTab { .. })
+        };
+        let mut kept =
+            Vec::from_iter(replay.steps.iter().map(|timed| timed.step.clone()).filter(is_kept).map(Into::into));
+        limit_waits(&mut kept, SHORT_WAIT_MS);
+        let (scenario, conditions) = (Scenario::TimedSteps(kept), Some(Conditions::default()));
         let plan = Box::new(Plan { scenario, conditions, ..replay.clone().into() });
         let memo = if usage.is_some() { lab.doubt() } else { lab.next_memo() };
         let stage = Stage::Running { plan, checks: replay.conditions.checks.clone(), usage };

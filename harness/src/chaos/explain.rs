@@ -116,7 +116,7 @@ impl fmt::Display for Story {
         writeln!(f, "     Then all is calm, and: {}", one_line(&self.reason))?;
         let has_a_fault = self.replay.steps.iter().any(|timed| timed.step.rule().is_fault);
         if !has_a_fault && self.replay.conditions.lines().is_empty() {
-            writeln!(f, "     This takes no fault. Check that the hooks open the same data on each device.")?;
+            writeln!(f, "     This takes no fault. If the app is right, check that the hooks open the same data.")?;
         }
         let cut_short = if self.out_of_budget { " Shrinking ran out of budget, so fewer steps may do." } else { "" };
         writeln!(f, "     This reproduced in {} of {CONFIRMATIONS} runs.{cut_short}", self.reproduced)?;

@@ -15,6 +15,7 @@ use super::run::Run;
 use super::schedule::{self, SHORT_WAIT_MS};
 use super::step::Step;
 use super::subject::Subject;
+use super::timed_step::limit_waits;
 use super::traffic_checks::{CONTROL_STORM_RATE, first_excess, storm_rate};
 use crate::config::{Action, Chaos};
 use crate::journal::Verdict;
@@ -81,9 +82,9 @@ impl<S: Subject> Run<'_, S> {
         self.take_snapshot("at the start".into()).await;
         let played = async {
             self.require_call(self.replay.settle, "before any fault").await?;
-            let doubt = self.play(scenario, chaos, &initial).await?;
+            let unproven = self.play(scenario, chaos, &initial).await?;
             self.settle(&mut readings).await?;
-            self.judge_states().await.map(|()| doubt)
+            self.judge_states().await.map(|()| unproven)
         };
         let mut played = played.await;
         if control.plan().is_some() {
@@ -91,12 +92,12 @@ impl<S: Subject> Run<'_, S> {
         }
         if played.is_ok() {
             self.judge_usage(Some(&readings), control).await?;
-            let doubt = self.doubt_if(self.last_states.starts_with(&initial));
+            let unproven = self.why_unproven(self.last_states.starts_with(&initial));
             let checked = async {
                 self.check_alive().await?;
                 self.check_newcomer().await
             };
-            played = checked.await.and(played.map(|earlier| earlier.or(doubt)));
+            played = checked.await.and(played.map(|earlier| earlier.or(unproven)));
         }
         if played.is_err() {
             // A storm ends a run by raising the alarm.
@@ -106,7 +107,7 @@ impl<S: Subject> Run<'_, S> {
     }
 
     /// An action that only a server can confirm shows no effect until later, so the final states count too.
-    fn doubt_if(&self, is_unchanged: bool) -> Option<String> {
+    fn why_unproven(&self, is_unchanged: bool) -> Option<String> {
         let acted = self.replay.steps.iter().any(|timed| matches!(timed.step, Step::Act { .. }));
         (acted && self.subject.has_hook("state") && self.subject.has_hook("act") && !self.any_effect && is_unchanged)
             .then(|| "no action ever changed any state; check the `act` and `state` hooks".into())
@@ -117,11 +118,10 @@ impl<S: Subject> Run<'_, S> {
         match scenario {
             Scenario::Random(count) => {
                 let mut steps = schedule::draw(self.replay.seed, *count, &self.subject.targets(), chaos);
-                let may_be_long = self.lab.clock().is_shared() && self.subject.is_a_web_app();
-                for timed in steps.iter_mut().filter(|_| !may_be_long) {
-                    timed.after.take_if(|after| after.crossings.is_some() || !self.subject.is_a_web_app());
-                    if let Step::Wait { ms } = &mut timed.step {
-                        *ms = SHORT_WAIT_MS.min(*ms);
+                if !(self.lab.clock().is_shared() && self.subject.is_a_web_app()) {
+                    limit_waits(&mut steps, SHORT_WAIT_MS);
+                    for timed in &mut steps {
+                        timed.after.take_if(|after| after.crossings.is_some() || !self.subject.is_a_web_app());
                     }
                 }
                 self.take_all(&steps).await?;

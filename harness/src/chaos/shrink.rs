@@ -10,7 +10,7 @@ use super::replay::Replay;
 use super::situation::Situation;
 use super::step::Step;
 use super::targets::Targets;
-use super::timed_step::TimedStep;
+use super::timed_step::{TimedStep, limit_waits};
 
 /// The runs that shrinking one failure may take.
 pub(crate) const RUN_BUDGET: u32 = 300;
@@ -106,14 +106,6 @@ fn after_last_checkpoint(steps: &mut Vec<TimedStep>) {
     let passed = &steps[..steps.len().saturating_sub(1)];
     let start = passed.iter().rposition(|timed| timed.step == Step::Checkpoint {}).map_or(0, |place| place + 1);
     steps.drain(..start);
-}
-
-fn limit_waits(steps: &mut [TimedStep], limit_ms: u32) {
-    for timed in steps {
-        if let Step::Wait { ms } = &mut timed.step {
-            *ms = limit_ms.min(*ms);
-        }
-    }
 }
 
 fn remove(steps: &mut Vec<TimedStep>, start: usize, count: usize) -> Option<()> {

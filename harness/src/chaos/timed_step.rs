@@ -33,6 +33,14 @@ pub struct StepTiming {
     pub ms: Option<u32>,
 }
 
+pub(super) fn limit_waits(steps: &mut [TimedStep], limit_ms: u32) {
+    for timed in steps {
+        if let Step::Wait { ms } = &mut timed.step {
+            *ms = limit_ms.min(*ms);
+        }
+    }
+}
+
 impl From<Step> for TimedStep {
     fn from(step: Step) -> Self {
         Self { step, after: None }

@@ -56,7 +56,11 @@ async function watchTrack(track, peer, report) {
 function codecsFor(kind, videoCodec) {
   const names = kind === "audio" ? ["audio/opus"] : [`video/${videoCodec}`, "video/rtx"];
   const isUsualProfile = (line = "") => !/profile-id=[1-9]|profile=[1-9]|packetization-mode=0|profile-level-id=(?!42e0)/.test(line);
-  return (RTCRtpReceiver.getCapabilities(kind)?.codecs ?? []).filter(({ mimeType, sdpFmtpLine }) => names.includes(mimeType) && isUsualProfile(sdpFmtpLine));
+  const all = RTCRtpReceiver.getCapabilities(kind)?.codecs ?? [];
+  const wanted = all.filter(({ mimeType, sdpFmtpLine }) => names.includes(mimeType) && isUsualProfile(sdpFmtpLine));
+  if (!navigator.userAgent.includes("Firefox")) return wanted;
+  // It would still offer feedback for the codecs that are left out, and Chromium refuses that.
+  return wanted[0] === all[0] ? null : [...new Set([...wanted, ...all])];
 }
 
 /**
@@ -67,15 +71,22 @@ async function arrangeSections(peer, report) {
   for (const [number, transceiver] of peer.connection.getTransceivers().entries()) {
     const [section, { sender, receiver }] = [(peer.sections[number] ??= {}), transceiver];
     transceiver.direction = section.receives === false ? "sendonly" : section.signal === null ? "recvonly" : "sendrecv";
-    transceiver.setCodecPreferences(codecsFor(receiver.track.kind, peer.codec));
+    const codecs = codecsFor(receiver.track.kind, peer.codec);
+    if (codecs) transceiver.setCodecPreferences(codecs);
     if (receiver.track.kind === "audio") section.sink ??= playTrack(receiver.track);
-    if (peer.relayFrom) await sender.replaceTrack(peer.relayFrom.connection.getTransceivers()[number]?.receiver.track ?? null);
     if (section.signal === section.sent) continue;
     section.stop?.();
     section.sent = section.signal;
     await sender.replaceTrack(section.signal ? makeTrack(receiver.track.kind, section.signal, section) : null);
     if (!section.isWatched) watchTrack(receiver.track, peer, (fields) => report({ section: number, ...fields }));
     section.isWatched = true;
+  }
+}
+
+/** A section may come to either connection first. @param {MediaPeer} peer */
+async function relaySections({ connection, relayFrom }) {
+  for (const [number, { receiver }] of relayFrom?.connection.getTransceivers().entries() ?? []) {
+    if (connection.signalingState !== "closed") await connection.getTransceivers()[number]?.sender.replaceTrack(receiver.track);
   }
 }
 

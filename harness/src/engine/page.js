@@ -60,7 +60,10 @@ function crosswireEngine(report) {
     const { connection } = peer;
     const { pc, label } = command;
     const channel = /** @type {RTCDataChannel} */ (peer.channels.get(label));
-    const arrange = () => arrangeSections(peer, (fields) => peers.has(pc) && report({ pc, ...fields }));
+    const arrange = async () => {
+      await arrangeSections(peer, (fields) => peers.has(pc) && report({ pc, ...fields }));
+      await Promise.all([...peers.values()].map(relaySections));
+    };
     switch (command.op) {
       case "add_section":
       case "relay":

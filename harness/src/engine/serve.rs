@@ -46,8 +46,8 @@ async fn serve(lab: &Lab, slot: &mut Option<Browser>, which: BuiltIn, loopback: 
             (str0m::start(), locked("str0m"))
         }
         BuiltIn::Firefox => {
-            // The media half of the page does not work in Firefox.
-            capabilities.retain(|capability| ![Media, MediaSource, Vp9, H264, Av1].contains(capability));
+            // A page can't read every decoded frame there, and H.264 is a plug-in that it would have to download.
+            capabilities.retain(|capability| ![MediaSource, H264].contains(capability));
             (firefox::start(lab).await?, lab.tool(Tool::Firefox)?.version)
         }
         BuiltIn::Chromium => {

@@ -100,7 +100,7 @@ impl<'a> Call<'a> {
 
     /// A failure of a promise that either stack under test may have broken.
     pub fn failure(&self, promise: &str, reason: String) -> anyhow::Error {
-        Verdict::Fail.because(reason).blame(&[OFFERER, ANSWERER].map(|role| (ROLES[role], promise)))
+        self.broken_by(&[(OFFERER, promise), (ANSWERER, promise)], reason)
     }
 
     pub async fn order(&mut self, end: usize, command: impl FnOnce(Pc) -> EngineCommand) {
@@ -128,7 +128,7 @@ impl<'a> Call<'a> {
                 return Ok(true);
             }
             if let Some(end) = members.iter().position(|member| self.group.exit(*member).is_some()) {
-                return Err(self.broken_by(end, "no-crash", self.group.describe_exit(members[end])));
+                return Err(self.broken_by(&[(end, "no-crash")], self.group.describe_exit(members[end])));
             }
             let left = until.saturating_sub(self.lab.clock().now());
             if left.is_zero() || !self.group.listen(left, |group| group.has_news_of(&members)).await? {
@@ -142,8 +142,9 @@ impl<'a> Call<'a> {
         if self.run(PATIENCE, done).await? { Ok(()) } else { Err(self.failure(promise, reason)) }
     }
 
-    fn broken_by(&self, end: usize, promise: &str, reason: String) -> anyhow::Error {
-        Verdict::Fail.because(reason).blame(&[(ROLES[self.ends[end].role], promise)])
+    fn broken_by(&self, suspects: &[(usize, &str)], reason: String) -> anyhow::Error {
+        let suspects = suspects.iter().map(|(end, promise)| (ROLES[self.ends[*end].role], *promise));
+        Verdict::Fail.because(reason).blame(&Vec::from_iter(suspects))
     }
 
     fn take_in(&mut self, number: usize, event: EngineEvent) -> Result<()> {
@@ -163,11 +164,10 @@ impl<'a> Call<'a> {
                     .extend(Pcm::from_base64(&base64, SAMPLE_RATE as u32)?.samples);
             }
             EngineEvent::Error { message, .. } => {
-                return Err(self.broken_by(
-                    number,
-                    "no-error",
-                    format!("{} reported an error: {message}", self.name(number)),
-                ));
+                // It may be right to refuse what its peer has described.
+                let suspects = [(number, "no-error"), (number ^ 1, "negotiates")];
+                let reason = format!("{} reported an error: {message}", self.name(number));
+                return Err(self.broken_by(&suspects, reason));
             }
             _ => {}
         }

@@ -17,6 +17,7 @@ define_cases! {
     "remove-track" => call.remove_track(),
     "replace-track" => call.replace_track(),
     "direction" => call.change_direction(),
+    "glare" => call.glare(),
     "ice-restart" => call.ice_restart(),
     "key-frame" => call.key_frame(),
     "loss" => call.under_loss(),

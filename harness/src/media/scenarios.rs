@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::call::{ANSWERER, Call, End, OFFERER};
 use super::oracle::Standard;
@@ -104,15 +104,33 @@ impl Call<'_> {
         self.judge(&flows, SECONDS, self.usual_standard()).await
     }
 
+    /// Both ends add a track and offer at once. The answerer takes its offer back, answers, and then offers again.
+    pub(super) async fn glare(&mut self) -> Result<()> {
+        self.require(ANSWERER, Capability::Rollback)?;
+        let mut flows = self.connect(&[Video], Vp8).await?;
+        self.judge(&flows, 1, self.usual_standard()).await?;
+        flows.push(self.add_section(Video, false).await);
+        self.order(ANSWERER, |pc| EngineCommand::AddSection { pc, kind: Video, simulcast: false }).await;
+        self.cross_offers().await?;
+        self.negotiate([ANSWERER].into_iter(), false).await?;
+        // A stack may put its own track on the other's new section. If not, each numbers the other's after its own.
+        let of_a_chain = Vec::from_iter(self.offerers().skip(1));
+        if self.last_description(ANSWERER)?.media_descriptions.len() > flows.len() {
+            flows.push(self.add_section_at(&of_a_chain, Video, false).await);
+        }
+        self.negotiate(of_a_chain.into_iter(), false).await?;
+        self.judge(&flows, SECONDS, self.usual_standard()).await.context("after the glare")
+    }
+
+    /// Losses at random would now and then take a repair too, and no stack promises how soon it asks again.
     pub(super) async fn under_loss(&mut self) -> Result<()> {
         let (flows, wire) = (self.connect(&[Video], Vp8).await?, self.wire()?);
         self.judge(&flows, 1, self.usual_standard()).await?;
-        let before = wire.counts().dropped;
-        wire.set_loss(0.1);
-        self.lab.journal().fault("network", "10 % loss", true);
+        wire.drop_out(Duration::from_millis(200), Duration::from_secs(2));
+        self.lab.journal().fault("network", "a gap of 200 ms every 2 s", true);
         self.judge(&flows, 8, Standard::LOSSY).await?;
-        ensure!(wire.counts().dropped > before, Verdict::Inconclusive.because("no packet was lost"));
-        self.lab.effect("network", format!("{} packets were dropped", wire.counts().dropped - before));
+        ensure!(wire.filtered() > 0, Verdict::Inconclusive.because("no packet was lost"));
+        self.lab.effect("network", format!("{} packets were dropped", wire.filtered()));
         Ok(())
     }
 

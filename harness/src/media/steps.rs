@@ -74,7 +74,11 @@ impl Call<'_> {
 
     /// The source sends on it as the sender of the section's number.
     pub async fn add_section(&mut self, kind: MediaKind, simulcast: bool) -> Flow {
-        for end in self.offerers() {
+        self.add_section_at(&Vec::from_iter(self.offerers()), kind, simulcast).await
+    }
+
+    pub async fn add_section_at(&mut self, ends: &[usize], kind: MediaKind, simulcast: bool) -> Flow {
+        for &end in ends {
             let simulcast = simulcast && end == self.source;
             self.order(end, |pc| EngineCommand::AddSection { pc, kind, simulcast }).await;
         }
@@ -91,6 +95,23 @@ impl Call<'_> {
             self.order(end, |pc| EngineCommand::Offer { pc, ice_restart }).await;
         }
         self.until("an answer", "connects", |ends| ends.iter().all(|end| end.signaling.described)).await
+    }
+
+    /// An offer from both ends under test, of which the answerer's is taken back. The other gets its answer.
+    pub async fn cross_offers(&mut self) -> Result<()> {
+        let made = [OFFERER, ANSWERER].map(|end| self.ends[end].signaling.descriptions.len());
+        for end in [OFFERER, ANSWERER] {
+            self.ends[end].signaling.renegotiate();
+            self.ends[end].signaling.held = true;
+            self.order(end, |pc| EngineCommand::Offer { pc, ice_restart: false }).await;
+        }
+        let have_offered =
+            |ends: &[End]| ends.iter().zip(made).all(|(end, made)| end.signaling.descriptions.len() > made);
+        self.until("both offers", "negotiates", have_offered).await?;
+        self.ends[ANSWERER].signaling.withdraw();
+        self.order(ANSWERER, |pc| EngineCommand::Rollback { pc }).await;
+        self.ends.iter_mut().for_each(|end| end.signaling.held = false);
+        self.negotiate([].into_iter(), false).await
     }
 
     /// Makes a call with these sections, whose media comes back to the source.
@@ -112,12 +133,15 @@ impl Call<'_> {
         Ok(flows)
     }
 
+    pub fn last_description(&self, end: usize) -> Result<SessionDescription> {
+        let text = self.ends[end].signaling.descriptions.last().context("there is a description")?;
+        SessionDescription::unmarshal(&mut Cursor::new(text))
+            .map_err(|error| self.failure("negotiates", format!("{} sent no SDP: {error}", self.name(end))))
+    }
+
     /// Or else a case could pass in another codec than its own.
     fn check_codecs(&self, video: VideoCodec) -> Result<()> {
-        let answer = self.ends[ANSWERER].signaling.descriptions.last().context("there is an answer")?;
-        let answer = SessionDescription::unmarshal(&mut Cursor::new(answer));
-        let answer = answer.map_err(|error| self.failure("negotiates", format!("the answer is no SDP: {error}")))?;
-        for media in &answer.media_descriptions {
+        for media in &self.last_description(ANSWERER)?.media_descriptions {
             let first =
                 media.media_name.formats.first().and_then(|format| media.codecs().remove(&format.parse().ok()?));
             let (chosen, wanted) = (

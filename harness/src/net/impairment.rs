@@ -1,5 +1,6 @@
 //! Seeded loss, delay, jitter and reordering of packets. Pure.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::random::Random;
@@ -42,28 +43,30 @@ pub struct PacketCounts {
 pub(super) struct Impairer {
     pub impairment: Impairment,
     pub counts: PacketCounts,
-    /// For each direction: its own stream, and when its last datagram in order leaves.
-    directions: [(Random, Duration); 2],
+    /// For each direction: its own stream, and when its last datagram in order came and leaves.
+    directions: [(Random, Range<Duration>); 2],
 }
 
 impl Impairer {
     pub fn new(seed: u64, impairment: Impairment) -> Self {
-        let directions = ["out", "back"].map(|name| (Random::new(seed, name), Duration::ZERO));
+        let directions = ["out", "back"].map(|name| (Random::new(seed, name), Duration::MAX..Duration::ZERO));
         Self { impairment, counts: PacketCounts::default(), directions }
     }
 
     /// How long to hold a datagram that arrives `now`; `None` drops it.
     pub fn delay_of(&mut self, direction: usize, now: Duration) -> Option<Duration> {
         let Impairment { loss, delay, jitter, reorder } = self.impairment;
-        let (random, last_departure) = &mut self.directions[direction];
+        let (random, last) = &mut self.directions[direction];
         self.counts.seen += 1;
         if random.chance(loss) {
             self.counts.dropped += 1;
             return None;
         }
         let jitter = Duration::from_micros(random.below(jitter.as_micros() as u64 + 1));
-        *last_departure = (now + delay + jitter).max(*last_departure);
-        let mut hold = *last_departure - now;
+        // A burst stays together, since each instant costs the shared clock a step.
+        let jitter = if last.start == now { Duration::ZERO } else { jitter };
+        *last = now..(now + delay + jitter).max(last.end);
+        let mut hold = last.end - now;
         if random.chance(reorder) {
             self.counts.reordered += 1;
             hold += Duration::from_millis(5);

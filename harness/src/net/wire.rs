@@ -21,7 +21,8 @@ const PCAP_HEADER: [u32; 6] = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, 1];
 /// What precedes each frame on the sockets.
 const OFFLOAD_HEADER: usize = 10;
 
-type Filter = Box<dyn FnMut(&[u8]) -> bool + Send>;
+/// Takes a frame, its direction and the time.
+type Filter = Box<dyn FnMut(&[u8], usize, Duration) -> bool + Send>;
 
 struct State {
     impairer: Impairer,
@@ -38,7 +39,7 @@ pub(crate) struct Wire {
 impl State {
     fn new(seed: u64, impairment: Impairment) -> Self {
         let capture = PCAP_HEADER.iter().flat_map(|word| word.to_le_bytes()).collect();
-        Self { impairer: Impairer::new(seed, impairment), filter: Box::new(|_| true), filtered: 0, capture }
+        Self { impairer: Impairer::new(seed, impairment), filter: Box::new(|_, _, _| true), filtered: 0, capture }
     }
 
     fn admit(&mut self, direction: usize, frame: &[u8], now: Duration) -> Option<Duration> {
@@ -47,7 +48,7 @@ impl State {
             self.capture.extend(header.iter().flat_map(|word| word.to_le_bytes()));
             self.capture.extend_from_slice(frame);
         }
-        if !(self.filter)(frame) {
+        if !(self.filter)(frame, direction, now) {
             self.filtered += 1;
             return None;
         }
@@ -88,8 +89,15 @@ impl Wire {
     }
 
     /// From now on only the frames that `passes` accepts get through.
-    pub fn filter(&self, passes: impl FnMut(&[u8]) -> bool + Send + 'static) {
-        self.state().filter = Box::new(passes);
+    pub fn filter(&self, mut passes: impl FnMut(&[u8]) -> bool + Send + 'static) {
+        self.state().filter = Box::new(move |frame, _, _| passes(frame));
+    }
+
+    /// Takes the place of any filter. Each `period` begins with a `gap`, for one direction and then for the other.
+    pub fn drop_out(&self, gap: Duration, period: Duration) {
+        self.state().filter = Box::new(move |_, direction, now| {
+            (now + period * direction as u32).as_nanos() % (period * 2).as_nanos() >= gap.as_nanos()
+        });
     }
 
     pub fn counts(&self) -> PacketCounts {

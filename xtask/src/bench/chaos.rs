@@ -27,14 +27,24 @@ pub(super) fn config(rig: &Rig, example: &str, change: Option<(&str, &str)>) -> 
         rig.install_packages(&folder)?;
     }
     let Some((old, new)) = change else { return Ok(file.display().to_string()) };
-    let text = std::fs::read_to_string(&file)?.replace(old, new).replace("hooks = \"hooks.js\"", "");
+    let text = std::fs::read_to_string(&file)?.replace(old, new);
     let text = text
         .replace("\"public\"", &json!(folder.join("public")).to_string())
         .replace("\ncommand =", &format!("\ncwd = {}\ncommand =", json!(folder)));
     let copy = rig.folder.join("configs").join(format!("{example}-{new}.toml").replace(['/', '?', '&'], "-"));
     std::fs::create_dir_all(rig.folder.join("configs"))?;
-    std::fs::write(&copy, text.replace("[app]", &format!("[app]\nhooks = {}", json!(folder.join("hooks.js")))))?;
+    let hooks = Some(folder.join("hooks.js")).filter(|hooks| hooks.exists());
+    let heading = hooks.map_or("[app]".into(), |hooks| format!("[app]\nhooks = {}", json!(hooks)));
+    std::fs::write(&copy, text.replace("hooks = \"hooks.js\"", "").replace("[app]", &heading))?;
     Ok(copy.display().to_string())
+}
+
+/// Writes a replay file, and returns its path.
+pub(super) fn replay_of(rig: &Rig, settle: &str, steps: Value) -> Result<String> {
+    let file = rig.folder.join("replay.json");
+    let replay = json!({ "version": 1, "seed": 1, "start": "2027-01-01T00:00:00Z", "settle": settle, "steps": steps });
+    std::fs::write(&file, replay.to_string())?;
+    Ok(file.display().to_string())
 }
 
 fn buggy(rig: &Rig, example: &str, bug: &str) -> Result<String> {
@@ -42,17 +52,11 @@ fn buggy(rig: &Rig, example: &str, bug: &str) -> Result<String> {
 }
 
 pub fn half_open(rig: &mut Rig) -> Result<()> {
-    let (config, replay) =
-        (config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?, rig.folder.join("half-open.json"));
+    let config = config(rig, YJS, Some(("client=2.1.0", "client=2.0.4")))?;
     let steps = json!([{ "do": "half-open", "device": "A" }, { "do": "act", "device": "B", "step": 1 }]);
-    std::fs::write(
-        &replay,
-        json!({ "version": 1, "seed": 1, "start": "2027-01-01T00:00:00Z", "settle": "100s", "steps": steps })
-            .to_string(),
-    )?;
+    let replay = replay_of(rig, "100s", steps)?;
     let recovery = |flags: &[&str]| {
-        let (cells, _) =
-            rig.crosswire("half-open", &[&["replay", &replay.to_string_lossy(), "--config", &config], flags].concat())?;
+        let (cells, _) = rig.crosswire("half-open", &[&["replay", &replay, "--config", &config], flags].concat())?;
         ensure!(count(&cells, "pass") == 1, "the run did not pass: {cells:?}");
         Ok(millis(&cells[0], "agreed_wall_ms"))
     };

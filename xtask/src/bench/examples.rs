@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::chaos::{EXAMPLES, RELAY, YJS, config};
+use super::chaos::{EXAMPLES, RELAY, YJS, config, replay_of};
 use super::{Rig, count, median};
 use crate::shell::{self, PACKAGES};
 
@@ -74,14 +74,12 @@ pub fn default_run(rig: &mut Rig) -> Result<()> {
 
 pub fn sleep(rig: &mut Rig) -> Result<()> {
     for example in [RELAY, YJS] {
-        let (config, file) = (config(rig, example, None)?, rig.folder.join("sleep.json"));
+        let config = config(rig, example, None)?;
         let time_asleep = |ms: u32| {
             let steps =
                 json!([{ "do": "sleep", "device": "A" }, { "do": "sleep", "device": "B" }, { "do": "wait", "ms": ms }]);
-            let replay =
-                json!({ "version": 1, "seed": 1, "start": "2027-01-01T00:00:00Z", "settle": "130s", "steps": steps });
-            std::fs::write(&file, replay.to_string())?;
-            let times = (0..5).map(|_| time_of(rig, &["replay", &file.to_string_lossy(), "--config", &config]));
+            let file = replay_of(rig, "130s", steps)?;
+            let times = (0..5).map(|_| time_of(rig, &["replay", &file, "--config", &config]));
             anyhow::Ok(median(times.collect::<Result<_>>()?))
         };
         let cost = time_asleep(3_601_000)?.saturating_sub(time_asleep(1000)?);

@@ -1,5 +1,6 @@
 //! `cargo xtask bench` and `cargo xtask soak`: measurements against their targets, on an optimised build.
 
+mod calls;
 mod chaos;
 mod corpus;
 mod drivers;
@@ -22,10 +23,11 @@ use crate::shell::{self, Build};
 
 type Measurement = (&'static str, fn(&mut Rig) -> Result<()>);
 
-const BENCHMARKS: [Measurement; 13] = [
+const BENCHMARKS: [Measurement; 14] = [
     ("session", suites::mixed_mesh),
     ("hello", suites::hello),
     ("audio", suites::audio),
+    ("minute", calls::minute),
     ("half-open", chaos::half_open),
     ("batches", chaos::batches),
     ("default-run", examples::default_run),
@@ -38,7 +40,7 @@ const BENCHMARKS: [Measurement; 13] = [
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 11] = [
+const SOAKS: [Measurement; 14] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", examples::replays),
     ("shrinking", chaos::shrinking),
@@ -46,6 +48,9 @@ const SOAKS: [Measurement; 11] = [
     ("seeds", chaos::many_seeds),
     ("healthy", examples::healthy),
     ("board", stacks::board),
+    ("pair", calls::pair),
+    ("room", calls::room),
+    ("media", calls::rounds),
     ("kills", kills::run),
     ("fuzz", repeats::fuzz),
     ("flakes", repeats::when_idle),

@@ -130,7 +130,8 @@ impl IdleWatch {
                     continue;
                 }
                 // A signal goes to the main thread, and locks that processes share are held by programs with one thread.
-                let stays_asleep = !has_run && thread.last_state == ThreadState::OnALock && thread.id.0 != id;
+                let waits_for_its_process = matches!(thread.last_state, ThreadState::OnALock | ThreadState::Stopped);
+                let stays_asleep = !has_run && waits_for_its_process && thread.id.0 != id;
                 if !stays_asleep && thread.look() == ThreadState::Busy {
                     let thread = thread.id.0;
                     process.rested_at = None;
