@@ -47,6 +47,12 @@ impl Clock {
         self.wait(time, u64::MAX - 1).await;
     }
 
+    /// Like [`Clock::sleep`], but with an even grid it ends only on a quarter of that, so that many share a step.
+    pub(crate) async fn sleep_roughly(&self, time: Duration) {
+        let (now, quarter) = (self.now(), self.shared.get().map_or(0, |shared| shared.even_grid().as_nanos() / 4));
+        self.sleep(Duration::from_nanos_u128((now + time).as_nanos().next_multiple_of(quarter.max(1))) - now).await;
+    }
+
     /// Like [`Clock::sleep`], but everything else that is due at that instant goes first.
     pub(crate) async fn deadline(&self, time: Duration) {
         self.wait(time, u64::MAX).await;

@@ -19,7 +19,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::messages::{Notice, OFF_CLOCK_VARIABLE, ON_CLOCK_VARIABLE, Timers};
 use super::shared_memory::{self, SharedPage};
-use super::ticks::tick_at;
+use super::ticks::{TICK, tick_at};
 use super::tracer;
 use crate::sandbox::{Sandbox, cores, namespaces, own_command};
 
@@ -155,6 +155,11 @@ impl SharedClock {
 
     pub fn use_even_grid(&self, ticks: u64) {
         self.page.even_grid.store(ticks, SeqCst);
+    }
+
+    /// Zero without one.
+    pub fn even_grid(&self) -> Duration {
+        Duration::from_nanos(self.page.even_grid.load(SeqCst) * TICK)
     }
 
     pub fn hold(&self, is_held: bool) {

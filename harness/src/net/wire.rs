@@ -154,7 +154,7 @@ async fn pump(
             Some(hold) => {
                 let (clock, to, frame) = (clock.clone(), to.clone(), buffer[..length].to_vec());
                 tokio::spawn(async move {
-                    clock.sleep(hold).await;
+                    clock.sleep_roughly(hold).await;
                     to.get_ref().write(&frame)
                 });
             }

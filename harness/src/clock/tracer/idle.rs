@@ -121,6 +121,24 @@ impl IdleWatch {
         Ok(false)
     }
 
+    /// For an idle lab in which `thread` was woken, and has woken no other: whether it is at rest again. `None` if
+    /// another process has run all the same, as something on real time can make it.
+    pub fn is_idle_but_for(&mut self, thread: i32, process: i32) -> Option<bool> {
+        let own = find(&mut self.processes, process)?;
+        let place = own.place_of(thread).ok()?;
+        if own.threads[place].look() == ThreadState::Busy {
+            self.suspect(thread, process);
+            return Some(false);
+        }
+        let before = Vec::from_iter(self.processes.iter().map(|process| process.cpu_time));
+        self.read_cpu_times();
+        self.processes
+            .iter()
+            .zip(before)
+            .all(|(other, before)| other.id == process || other.cpu_time == before)
+            .then_some(true)
+    }
+
     /// Looks at the threads that are `lively`, and then with `false` at the rest. Forgets those that have ended.
     fn are_at_rest(&mut self, lively: bool) -> bool {
         for process in self.processes.iter_mut().filter(|process| !process.is_ignored) {

@@ -11,6 +11,7 @@ mod calls;
 mod file_times;
 mod idle;
 mod kernel_timers;
+mod lone_wake;
 mod socket_timeouts;
 mod stepper;
 mod stops;

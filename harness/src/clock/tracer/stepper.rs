@@ -14,6 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::time::TimeSpec;
 
 use super::idle::IdleWatch;
+use super::lone_wake::LoneWake;
 use super::stops::{CallInProgress, Stops};
 use super::tracee::{Tracee, wait};
 use crate::clock::messages::{Notice, OFF_CLOCK_VARIABLE, Timers};
@@ -39,6 +40,8 @@ struct Stepper {
     moved_at: Instant,
     /// The tick at which the lab was last found idle twice over.
     confirmed_at: Option<u64>,
+    /// The tick at which it was last found idle.
+    idle_at: u64,
 }
 
 /// A stop of a tracee, and the request of a new process to become one.
@@ -68,8 +71,16 @@ pub fn run() -> Result<i32> {
             return Ok(0);
         }
     };
-    let mut stepper =
-        Stepper { page, stops, watch, to_cell, unsent: Vec::new(), moved_at: Instant::now(), confirmed_at: None };
+    let mut stepper = Stepper {
+        page,
+        stops,
+        watch,
+        to_cell,
+        unsent: Vec::new(),
+        moved_at: Instant::now(),
+        confirmed_at: None,
+        idle_at: 0,
+    };
     loop {
         stepper.await_idle()?;
         // What has just been woken has yet to run.
@@ -87,7 +98,7 @@ impl Stepper {
             self.stops.handle(thread, status);
             let known = self.stops.threads.get(&thread);
             self.watch.note_woken(known.map_or(0, |known| known.process));
-            if let Some(known) = known.filter(|known| !matches!(known.in_call, Some(CallInProgress::Wait(_)))) {
+            if let Some(known) = known.filter(|known| !known.is_waiting()) {
                 self.watch.suspect(thread.0, known.process);
             }
             any = true;
@@ -133,7 +144,12 @@ impl Stepper {
         let (mut began, mut work_before) = (Instant::now(), None);
         loop {
             // A thread that has stopped looks idle, so stops are asked for after the look too.
-            if self.watch.is_idle()? && !self.has_news() {
+            if self.is_idle()? && !self.has_news() {
+                let now = tick_at(self.page.time());
+                if self.stops.lone_wake.take().is_some() && self.confirmed_at == Some(self.idle_at) {
+                    self.confirmed_at = Some(now);
+                }
+                self.idle_at = now;
                 return Ok(());
             }
             let waited = began.elapsed();
@@ -143,6 +159,16 @@ impl Stepper {
             // A look costs far more than a stop, and most stops are not the last of their instant.
             self.handle_stops_for((waited / 8).clamp(SHORTEST_PAUSE, Duration::from_millis(2)))?;
         }
+    }
+
+    fn is_idle(&mut self) -> Result<bool> {
+        let lone =
+            self.stops.lone_wake.and_then(|wake| Some((wake.thread.0, self.stops.threads.get(&wake.thread)?.process)));
+        if let Some(is_idle) = lone.and_then(|(thread, process)| self.watch.is_idle_but_for(thread, process)) {
+            return Ok(is_idle);
+        }
+        self.stops.lone_wake = None;
+        self.watch.is_idle()
     }
 
     fn handle_stops_for(&mut self, time: Duration) -> Result<()> {
@@ -285,9 +311,12 @@ impl Stepper {
             // A signal may go to any thread.
             self.watch.note_woken(0);
         }
+        if let ([(thread, _)], [], false) = (&due[..], &sockets[..], fired) {
+            self.stops.lone_wake = Some(LoneWake::of(*thread));
+        }
         let is_the_cells_turn = due.is_empty() && !fired && (1..=now + 1).contains(&page.first_timer.load(SeqCst));
         let tells_the_cell = is_the_cells_turn && !page.is_firing.swap(true, SeqCst);
-        notices.extend(tells_the_cell.then_some(Notice::Fire));
+        self.stops.notices.extend(tells_the_cell.then_some(Notice::Fire));
         self.send_notices();
         !due.is_empty() || fired || tells_the_cell
     }

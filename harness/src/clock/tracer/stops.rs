@@ -9,6 +9,7 @@ use nix::libc;
 use super::calls::{self, Call, KINDS_OF_TIMERS};
 use super::file_times::FileTimes;
 use super::kernel_timers::KernelTimers;
+use super::lone_wake::LoneWake;
 use super::machine::Registers;
 use super::socket_timeouts::SocketTimeouts;
 use super::time::{DATE_CLOCKS, SPIN_READS, Unit, is_among};
@@ -29,6 +30,12 @@ pub struct KnownThread {
     interrupted: Option<TimedWait>,
     /// A lab time, and how often it has read that through a call.
     reads: (u64, u32),
+}
+
+impl KnownThread {
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.in_call, Some(CallInProgress::Wait(_)))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +62,7 @@ pub struct Stops {
     pub socket_timeouts: SocketTimeouts,
     /// Threads that have been interrupted because their socket's time is up.
     pub timing_out: HashSet<Tracee>,
+    pub lone_wake: Option<LoneWake>,
     /// For the cell.
     pub notices: Vec<Notice>,
 }
@@ -74,6 +82,7 @@ impl Stops {
             kernel_timers,
             socket_timeouts,
             timing_out,
+            lone_wake: None,
             notices,
         })
     }
@@ -93,6 +102,7 @@ impl Stops {
     }
 
     pub fn handle(&mut self, thread: Tracee, status: i32) {
+        let lone_wake = self.lone_wake.take().filter(|wake| wake.thread == thread);
         if !libc::WIFSTOPPED(status) {
             let ended =
                 self.threads.remove(&thread).filter(|ended| ended.process == thread.0 && ended.timers == Timers::Exact);
@@ -101,17 +111,27 @@ impl Stops {
             return self.kernel_timers.forget(thread.0);
         }
         // One that is no longer stopped has been killed, which explains any error.
-        if let Some(error) =
-            self.on_stop(thread, status >> 16, libc::WSTOPSIG(status)).err().filter(|_| thread.event_message().is_ok())
-        {
+        let outcome = self.on_stop(thread, status >> 16, libc::WSTOPSIG(status), lone_wake);
+        if let Some(error) = outcome.err().filter(|_| thread.event_message().is_ok()) {
             self.notices.push(Notice::Escaped(format!("{} can't be put on the shared clock: {error}", thread.name())));
         }
     }
 
-    fn on_stop(&mut self, thread: Tracee, event: i32, signal: i32) -> io::Result<()> {
+    fn on_stop(&mut self, thread: Tracee, event: i32, signal: i32, lone_wake: Option<LoneWake>) -> io::Result<()> {
         match (event, signal) {
-            (0, CALL_STOP) => self.on_call_end(thread)?,
-            (libc::PTRACE_EVENT_SECCOMP, _) => return self.on_call(thread),
+            (0, CALL_STOP) => {
+                self.on_call_end(thread)?;
+                self.lone_wake = lone_wake.and_then(|wake| wake.past(&thread.registers().ok()?));
+                if self.lone_wake.is_some() {
+                    return thread.resume_for_one_call();
+                }
+            }
+            (libc::PTRACE_EVENT_SECCOMP, _) => {
+                self.on_call(thread)?;
+                // Otherwise it has been let go, and will not stop at its next call.
+                self.lone_wake = lone_wake.filter(|_| self.threads.get(&thread).is_some_and(KnownThread::is_waiting));
+                return Ok(());
+            }
             (libc::PTRACE_EVENT_EXEC, _) => {
                 // The thread that called `exec` has taken its process's id.
                 self.threads.remove(&Tracee(thread.event_message()? as i32));
