@@ -47,6 +47,11 @@ fn a_microphone_outlasts_a_sleep_just_after_it_opened() {
 }
 
 #[test]
+fn a_player_outlasts_a_freeze() {
+    expect(config(CALL), json!([{ "do": "hide", "device": "A" }, { "do": "freeze", "device": "A" }]), 5, None);
+}
+
+#[test]
 fn a_stale_track_is_a_failure() {
     steps_tell_a_bug_from_health(CALL, "stale-video", reload(), true);
 }

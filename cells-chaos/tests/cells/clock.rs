@@ -193,6 +193,37 @@ fn time_stands_still_while_short_lived_threads_work() {
     });
 }
 
+/// The clock looks at no other thread after a timer that has woken none.
+#[rstest]
+#[case::a_lock("sem_post(&turn)", "sem_wait(&turn)")]
+#[case::a_pipe(r#"write(ends[1], "x", 1)"#, "read(ends[0], &(char){0}, 1)")]
+fn time_stands_still_for_a_thread_that_a_timer_has_woken(#[case] wake: &str, #[case] wait: &str) {
+    let source = format!(
+        "sem_t turn; int ends[2]; volatile long ticks;
+        void *work(void *_) {{
+            for (int round = 1; round <= 200; round++) {{
+                {wait};
+                for (volatile int count = 0; count < 500000; count++);
+                if (ticks != round) exit(1);
+            }}
+            exit(0);
+        }}
+        int main() {{
+            sem_init(&turn, 0, 0), pipe(ends), pthread_create(&(pthread_t){{0}}, 0, work, 0);
+            for (;;) usleep(10000), ticks++, {wake};
+        }}"
+    );
+    cell(async |lab| {
+        lab.require_namespaces("the shared clock")?;
+        let program = compile(lab, "ticker", "-pthread", &source)?;
+        lab.fast_forward(SystemTime::now())?;
+        let process = lab.process("ticker", Command::new(program)).start()?;
+        let status = lab.within(HOUR, process.exited()).await?;
+        assert!(status.is_some_and(|status| status.success()), "{status:?}");
+        Ok(())
+    });
+}
+
 /// The kernel shows a parent as asleep while it reaps. That takes long if the child has much in `/proc`.
 #[test]
 fn no_time_passes_while_a_child_is_reaped() {

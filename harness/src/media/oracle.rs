@@ -23,14 +23,18 @@ pub(super) struct Standard {
     /// Of the frames, and of the sound.
     pub least_share: f64,
     pub longest_freeze: Duration,
+    /// A shorter count could not make up for one freeze that is allowed, or might lose no packet at all.
+    pub least_seconds: u64,
     /// The share of the sound that must be a clean tone. A jitter buffer stretches sound while it adapts.
     pub least_clean: f64,
 }
 
 impl Standard {
-    pub const LOSSLESS: Self = Self { least_share: 0.99, longest_freeze: Duration::from_millis(500), least_clean: 0.5 };
+    pub const LOSSLESS: Self =
+        Self { least_share: 0.99, longest_freeze: Duration::from_millis(500), least_seconds: 1, least_clean: 0.5 };
     /// Lost sound is not sent again, but made up. A receiver may skip frames that were repaired too late.
-    pub const LOSSY: Self = Self { least_share: 0.75, longest_freeze: Duration::from_secs(2), least_clean: 0.0 };
+    pub const LOSSY: Self =
+        Self { least_share: 0.75, longest_freeze: Duration::from_secs(2), least_seconds: 8, least_clean: 0.0 };
 }
 
 /// `frames` are those that were decoded during `time`. Returns a line on what was counted.
@@ -57,8 +61,11 @@ pub(super) fn check_frames(frames: &[Frame], time: Range<Duration>, sender: u8, 
     // The time's two ends may each have cut off a frame or two.
     let sent = (1 + steps.sum::<usize>())
         .max((((time.end - time.start).as_secs_f64() * FRAMES_A_SECOND) as usize).saturating_sub(3));
-    let counted =
-        format!("{} of {sent} frames came, and the longest freeze was {} ms", numbers.len(), freeze.as_millis());
+    let counted = format!(
+        "{} of {sent} frames came, and the picture was frozen for at most {} ms",
+        numbers.len(),
+        freeze.as_millis()
+    );
     require!(numbers.len() >= (sent as f64 * standard.least_share) as usize, "only {counted}");
     Ok(counted)
 }

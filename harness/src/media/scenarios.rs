@@ -128,7 +128,7 @@ impl Call<'_> {
         self.judge(&flows, 1, self.usual_standard()).await?;
         wire.drop_out(Duration::from_millis(200), Duration::from_secs(2));
         self.lab.journal().fault("network", "a gap of 200 ms every 2 s", true);
-        self.judge(&flows, 8, Standard::LOSSY).await?;
+        self.judge(&flows, SECONDS, Standard::LOSSY).await?;
         ensure!(wire.filtered() > 0, Verdict::Inconclusive.because("no packet was lost"));
         self.lab.effect("network", format!("{} packets were dropped", wire.filtered()));
         Ok(())

@@ -172,7 +172,7 @@ impl Call<'_> {
         }
         self.run(WARM_UP, |_| false).await?;
         self.forget_what_was_decoded();
-        let (start, time) = (self.lab.clock().now(), Duration::from_secs(seconds));
+        let (start, time) = (self.lab.clock().now(), Duration::from_secs(seconds.max(standard.least_seconds)));
         self.run(time, |_| false).await?;
         for &(end, section, sender) in flows {
             let (name, empty) = (format!("{}, section {section}", self.name(end)), Decoded::default());

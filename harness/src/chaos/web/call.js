@@ -74,8 +74,15 @@ function watchCall(hertz) {
     return mark;
   }
 
+  const findPlaying = () => [...new Set([...players, ...document.querySelectorAll("video")])].filter((player) => !player.paused);
+  // Chromium pauses a frozen page's players for good. It never chooses to freeze a call, so no app need expect that.
+  addEventListener("freeze", () => {
+    const interrupted = findPlaying();
+    addEventListener("resume", () => interrupted.forEach((player) => player.play().catch(() => {})), { capture: true, once: true });
+  }, true);
+
   setInterval(() => {
-    const playing = [...new Set([...players, ...document.querySelectorAll("video")])].filter((player) => !player.paused);
+    const playing = findPlaying();
     const seen = playing.filter((player) => player.videoWidth && player.checkVisibility({ visibilityProperty: true }));
     const heard = playing.filter((player) => !player.muted && player.volume > 0).map((player) => player.srcObject);
     const streams = [...heard, ...[...audioNodes].filter((node) => node.context.state === "running").map((node) => node.mediaStream)];

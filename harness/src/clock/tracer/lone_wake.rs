@@ -41,16 +41,14 @@ impl LoneWake {
 
 fn place_in(call: i64, second_argument: i32) -> Option<Place> {
     use libc::*;
-    match call {
-        SYS_futex => match second_argument & FUTEX_CMD_MASK {
-            FUTEX_WAIT | FUTEX_WAIT_BITSET => Some(Place::InAHarmlessCall),
-            FUTEX_WAKE | FUTEX_WAKE_BITSET => Some(Place::InAFutexWake),
-            _ => None,
-        },
-        SYS_nanosleep | SYS_clock_nanosleep | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_ppoll | SYS_pselect6
-        | SYS_gettid | SYS_getpid => Some(Place::InAHarmlessCall),
-        #[cfg(target_arch = "x86_64")]
-        SYS_epoll_wait | SYS_poll | SYS_select => Some(Place::InAHarmlessCall),
-        _ => None,
+    let is_harmless =
+        [SYS_nanosleep, SYS_clock_nanosleep, SYS_epoll_pwait, SYS_ppoll, SYS_pselect6, SYS_gettid, SYS_getpid]
+            .contains(&call);
+    #[cfg(target_arch = "x86_64")]
+    let is_harmless = is_harmless || [SYS_epoll_wait, SYS_poll, SYS_select].contains(&call);
+    match (call == SYS_futex).then_some(second_argument & FUTEX_CMD_MASK) {
+        Some(FUTEX_WAIT | FUTEX_WAIT_BITSET) => Some(Place::InAHarmlessCall),
+        Some(FUTEX_WAKE | FUTEX_WAKE_BITSET) => Some(Place::InAFutexWake),
+        _ => is_harmless.then_some(Place::InAHarmlessCall),
     }
 }
