@@ -62,6 +62,7 @@ impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
         kinds.sort();
         self.sweep(|run, at| kinds.get(at).map(|(_, kind)| run.steps.retain(|timed| timed.step.action() != *kind)))
             .await?;
+        self.sweep(with_waits_joined).await?;
 
         let mut size = self.best.steps.len().div_ceil(2).max(1);
         while size > 1 {
@@ -69,7 +70,8 @@ impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
             size = size.div_ceil(2).min(self.best.steps.len().div_ceil(2)).max(1);
         }
         // Two at once, for a move and its reply, or a fault and its undoing.
-        while self.sweep(|run, at| remove(&mut run.steps, at, 1)).await?
+        while self.sweep(with_waits_joined).await?
+            || self.sweep(|run, at| remove(&mut run.steps, at, 1)).await?
             || self.sweep(|run, at| remove(&mut run.steps, at, 2)).await?
             || self.sweep(|run, at| run.steps.get_mut(at).map(|timed| timed.after = None)).await?
             || self.sweep(with_simpler_devices).await?
@@ -122,6 +124,17 @@ fn with_simpler_devices(run: &mut Replay, at: usize) -> Option<()> {
     }
     devices.retain(|_, conditions| *conditions != DeviceConditions::default());
     Some(())
+}
+
+fn with_waits_joined(run: &mut Replay, at: usize) -> Option<()> {
+    run.steps.dedup_by(|later, earlier| match (&later.step, &mut earlier.step) {
+        (Step::Wait { ms: more }, Step::Wait { ms }) => {
+            *ms = ms.saturating_add(*more);
+            true
+        }
+        _ => false,
+    });
+    (at == 0).then_some(())
 }
 
 fn with_wait_halved(run: &mut Replay, at: usize) -> Option<()> {
@@ -192,6 +205,14 @@ mod tests {
         let (hide, freeze) = (Step::Hide { device: "B".into() }, Step::Freeze { device: "B".into() });
         let needed = |ms| vec![hide.clone(), freeze.clone(), Step::Wait { ms }, acts(1).remove(0)];
         assert_eq!(shrunk(&[acts(9), vec![Step::Checkpoint {}], needed(900_000)].concat(), 1, 2).0, needed(1000));
+    }
+
+    #[test]
+    fn waits_in_a_row_become_one() {
+        let ms = |step: &Step| if let Step::Wait { ms } = step { *ms } else { 0 };
+        let judge = async |run: &Replay| Some(plain(run).iter().map(ms).sum::<u32>() >= 15_000);
+        let short = shrink(replay(&vec![Step::Wait { ms: 5000 }; 3]), &cast(), 1, judge).now_or_never().unwrap();
+        assert_eq!(plain(&short), [Step::Wait { ms: 15_000 }]);
     }
 
     #[test]

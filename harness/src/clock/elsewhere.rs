@@ -21,6 +21,9 @@ impl SharedClock {
     pub fn note_activity(&self) {}
     pub fn pace_until(&self, _end: Duration, _is_wanted: bool) {}
     pub fn use_even_grid(&self, _ticks: u64) {}
+    pub fn even_grid(&self) -> Duration {
+        match *self {}
+    }
     pub fn hold(&self, _is_held: bool) {}
     pub fn tolerate_work(&self, _work: Duration) {}
     pub fn enrol(&self, _command: &mut Command, _timers: Timers) {}
