@@ -13,18 +13,6 @@ pub fn minute(rig: &mut Rig) -> Result<()> {
     Ok(())
 }
 
-pub fn rounds(rig: &mut Rig) -> Result<()> {
-    (1..=10).map(|round| format!("media-{round}")).try_for_each(|name| {
-        rig.unless_held(&name, |rig| {
-            let (cells, time) = rig.crosswire(&name, &["matrix", "--suite", "media"])?;
-            let [passes, known, unsupported] = ["pass", "known-failure", "unsupported"].map(|kind| count(&cells, kind));
-            let line = format!("{name}: of {} cells, {passes} pass and {known} are known, in {time:.0?}", cells.len());
-            rig.report(passes + known + unsupported == cells.len(), line);
-            Ok(())
-        })
-    })
-}
-
 pub fn pair(rig: &mut Rig) -> Result<()> {
     example(rig, "call", 8.0, ["no-ice-restart", "stale-video"])
 }

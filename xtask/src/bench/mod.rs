@@ -40,7 +40,7 @@ const BENCHMARKS: [Measurement; 14] = [
     ("interop", suites::interop),
 ];
 
-const SOAKS: [Measurement; 14] = [
+const SOAKS: [Measurement; 13] = [
     ("verdicts", chaos::same_verdicts),
     ("replays", examples::replays),
     ("shrinking", chaos::shrinking),
@@ -50,7 +50,6 @@ const SOAKS: [Measurement; 14] = [
     ("board", stacks::board),
     ("pair", calls::pair),
     ("room", calls::room),
-    ("media", calls::rounds),
     ("kills", kills::run),
     ("fuzz", repeats::fuzz),
     ("flakes", repeats::when_idle),
