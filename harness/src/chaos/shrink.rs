@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::conditions::DeviceConditions;
 use super::replay::Replay;
+use super::run::BEAT;
 use super::situation::Situation;
 use super::step::Step;
 use super::targets::Targets;
@@ -70,11 +71,11 @@ impl<F: AsyncFn(&Replay) -> Option<bool>> Search<'_, F> {
             size = size.div_ceil(2).min(self.best.steps.len().div_ceil(2)).max(1);
         }
         // Two at once, for a move and its reply, or a fault and its undoing.
-        while self.sweep(with_waits_joined).await?
-            || self.sweep(|run, at| remove(&mut run.steps, at, 1)).await?
+        while self.sweep(|run, at| remove(&mut run.steps, at, 1)).await?
             || self.sweep(|run, at| remove(&mut run.steps, at, 2)).await?
             || self.sweep(|run, at| run.steps.get_mut(at).map(|timed| timed.after = None)).await?
             || self.sweep(with_simpler_devices).await?
+            || self.sweep(with_a_wait_for_two_steps).await?
         {}
         self.sweep(with_wait_halved).await.map(drop)
     }
@@ -135,6 +136,14 @@ fn with_waits_joined(run: &mut Replay, at: usize) -> Option<()> {
         _ => false,
     });
     (at == 0).then_some(())
+}
+
+/// Some steps matter only for the time that they take.
+fn with_a_wait_for_two_steps(run: &mut Replay, at: usize) -> Option<()> {
+    let length = |timed: &TimedStep| if let Step::Wait { ms } = timed.step { ms } else { BEAT.as_millis() as u32 };
+    let ms = run.steps.get(at..at + 2)?.iter().map(length).fold(0, u32::saturating_add);
+    run.steps.splice(at..at + 2, [Step::Wait { ms }.into()]);
+    Some(())
 }
 
 fn with_wait_halved(run: &mut Replay, at: usize) -> Option<()> {
@@ -213,6 +222,16 @@ mod tests {
         let judge = async |run: &Replay| Some(plain(run).iter().map(ms).sum::<u32>() >= 15_000);
         let short = shrink(replay(&vec![Step::Wait { ms: 5000 }; 3]), &cast(), 1, judge).now_or_never().unwrap();
         assert_eq!(plain(&short), [Step::Wait { ms: 15_000 }]);
+    }
+
+    #[test]
+    fn steps_that_only_pass_time_become_a_wait() {
+        let ms = |step: &Step| if let Step::Wait { ms } = step { *ms } else { 200 };
+        let judge = async |run: &Replay| {
+            Some(plain(run).starts_with(&acts(1)) && plain(run).iter().map(ms).sum::<u32>() >= 2000)
+        };
+        let short = shrink(replay(&acts(10)), &cast(), 2, judge).now_or_never().unwrap();
+        assert_eq!(plain(&short), [acts(1).remove(0), Step::Wait { ms: 1800 }]);
     }
 
     #[test]
