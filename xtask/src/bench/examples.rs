@@ -51,6 +51,10 @@ pub fn replays(rig: &mut Rig) -> Result<()> {
         let line =
             format!("{name}: 100 replays give the run's verdict {verdicts} times, and its digest {digests} times");
         rig.report(verdicts == 100 && digests >= 99, line);
+        // Later replays have overwritten their evidence.
+        for cell in again.iter().filter(|cell| cell["verdict"] != first[0]["verdict"]) {
+            rig.note(format!("one gave {}: {}", cell["verdict"], cell["reason"]));
+        }
         Ok(())
     })
 }
