@@ -75,6 +75,8 @@ impl Browser {
             .env("XDG_CONFIG_HOME", &profile)
             .env("XDG_DATA_HOME", &profile)
             .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+        // The GPU thread sets this as it starts. Adding it would move the list of variables while other threads read it.
+        command.env("VK_ICD_FILENAMES", "/dev/null");
 
         let session = DevTools::over_pipes_to(command.envs(launch.variables))?;
         let spawn = lab.process(&format!("{name}-chromium"), command).on(&launch.host).quiet().tool(Tool::Chromium);

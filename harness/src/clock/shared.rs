@@ -59,6 +59,7 @@ impl SharedClock {
 
         let ((notices, their_notices), (answers, their_answers)) = (UnixStream::pair()?, std::io::pipe()?);
         core.into_iter().for_each(cores::keep_to);
+        cores::never_interrupt_the_waker();
         let mut command = own_command()?;
         command.arg("tracer").stdin(OwnedFd::from(their_notices)).stdout(their_answers);
         let signals = tracer::awaited_signals();
@@ -186,6 +187,9 @@ impl SharedClock {
             nix::Error::result(unsafe { libc::kill(tracer, request) })?;
             let mut is_traced = [0];
             (&*answers).read_exact(&mut is_traced)?;
+            if timers == Timers::ExactInPages {
+                tracer::put_off_real_timeouts()?;
+            }
             // If it is not, the tracer says so, and the cell starts again on real time.
             if is_traced == [1] { filter.install(0).map(drop) } else { Ok(()) }
         };

@@ -41,7 +41,15 @@ pub(crate) fn keep_to(core: usize) {
     let _ = only.set(core).and_then(|()| sched_setaffinity(THIS_THREAD, &only));
 }
 
-/// Undoes that for `command`. Servers size their pools by the cores that they see, which must not differ in a replay.
+/// Has this thread, and what it starts, let its waker finish before it runs, which saves a third of all switches
+/// between threads. A refusal only costs time.
+pub(crate) fn never_interrupt_the_waker() {
+    let parameters = nix::libc::sched_param { sched_priority: 0 };
+    // SAFETY: the call only reads `parameters`.
+    unsafe { nix::libc::sched_setscheduler(0, nix::libc::SCHED_BATCH, &parameters) };
+}
+
+/// Undoes [`keep_to`] for `command`. Servers size their pools by the cores that they see, which must not differ in a replay.
 pub(crate) fn give_all_to(command: &mut std::process::Command) {
     let all = *ALL;
     let widen = move || {

@@ -2,6 +2,7 @@
 
 use nix::libc::{self, *};
 
+use super::epoll_timeouts;
 use super::time::{LAB_CLOCKS, SPIN_CALL, Unit, is_among};
 use crate::clock::messages::Timers;
 use crate::sandbox::seccomp::Condition::{self, HasAny, Is, IsGiven, IsPositive};
@@ -152,7 +153,8 @@ pub fn table() -> Vec<Row> {
 pub fn filter(timers: Timers) -> Filter {
     let kind = KINDS_OF_TIMERS.iter().position(|kind| *kind == timers).unwrap_or_default() as u32;
     let rows = if timers == Timers::Exact { table() } else { time_calls() };
-    Filter::new(rows.into_iter().zip(0..).map(|((number, conditions, call), place)| {
+    let is_stopped = |(row, _): &(Row, u32)| timers != Timers::ExactInPages || !epoll_timeouts::CALLS.contains(&row.0);
+    Filter::new(rows.into_iter().zip(0..).filter(is_stopped).map(|((number, conditions, call), place)| {
         let action = match call {
             Call::Refused => libc::SECCOMP_RET_ERRNO | ENOSYS as u32,
             _ => libc::SECCOMP_RET_TRACE | place << 2 | kind,

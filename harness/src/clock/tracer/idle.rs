@@ -16,6 +16,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::thread_state::{ThreadState, WatchedThread};
 use super::tracee::Tracee;
+use crate::clock::ticks::Precision;
 
 /// How many of the threads that were last busy are asked first. Work mostly passes back and forth between a few.
 const SUSPECTS: usize = 5;
@@ -40,6 +41,8 @@ struct WatchedProcess {
     cpu_time: Duration,
     /// Its CPU time just before all its threads were last seen at rest.
     rested_at: Option<Duration>,
+    /// Its CPU time when the time-outs of its threads were last read.
+    timeouts_read_at: Duration,
     is_ignored: bool,
 }
 
@@ -185,11 +188,38 @@ impl IdleWatch {
         find_or_add(&mut self.processes, process).is_ignored = true;
     }
 
+    /// For an idle lab at the time `now`: reads the time-outs that no stop has told of.
+    pub fn note_timeouts(&mut self, now: u64) {
+        for process in &mut self.processes {
+            if std::mem::replace(&mut process.timeouts_read_at, process.cpu_time) != process.cpu_time {
+                process.threads.iter_mut().for_each(|thread| thread.note_timeout(now));
+            }
+        }
+    }
+
+    /// Each thread that has such a time-out, with its process, its deadline and how late that may be.
+    pub fn timeouts(&self) -> impl Iterator<Item = (Tracee, i32, u64, Precision)> {
+        self.threads().filter_map(|(thread, process)| {
+            let timeout = thread.timeout()?;
+            Some((thread.id, process, timeout.deadline()?, timeout.precision))
+        })
+    }
+
+    pub fn forget_timeout(&mut self, thread: Tracee, process: i32) {
+        if let Some(process) = find(&mut self.processes, process)
+            && let Ok(place) = process.place_of(thread.0)
+        {
+            process.threads[place].forget_timeout();
+        }
+    }
+
+    fn threads(&self) -> impl Iterator<Item = (&WatchedThread, i32)> {
+        self.processes.iter().flat_map(|process| process.threads.iter().map(|thread| (thread, process.id)))
+    }
+
     /// Each thread that was last seen asleep in some other call than a wait for events, with its process.
     pub fn blocked(&self) -> impl Iterator<Item = (Tracee, i32)> {
-        let threads =
-            self.processes.iter().flat_map(|process| process.threads.iter().map(|thread| (thread, process.id)));
-        threads
+        self.threads()
             .filter(|(thread, _)| thread.last_state == ThreadState::Blocked)
             .map(|(thread, process)| (thread.id, process))
     }

@@ -8,6 +8,7 @@
 mod machine;
 
 mod calls;
+mod epoll_timeouts;
 mod file_times;
 mod idle;
 mod kernel_timers;
@@ -22,6 +23,7 @@ mod vdso;
 mod waits;
 
 pub(super) use self::calls::filter;
+pub(super) use self::epoll_timeouts::put_off_real_timeouts;
 pub(super) use self::stepper::awaited_signals;
 pub(crate) use self::stepper::run;
 pub(super) use self::vdso::reading_code;

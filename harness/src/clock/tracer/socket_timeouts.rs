@@ -8,7 +8,7 @@ use nix::libc::*;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::time::Unit;
-use super::tracee::Tracee;
+use super::tracee::{Tracee, parse_call};
 use crate::sandbox::borrow_file;
 
 const RECEIVING: [i64; 7] = [SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_accept, SYS_accept4];
@@ -39,11 +39,8 @@ impl SocketTimeouts {
 }
 
 fn timeout_of(thread: Tracee, process: i32) -> Option<u64> {
-    let call = thread.describe("syscall");
-    let mut words = call.split(' ');
-    let (number, descriptor) =
-        (words.next()?.parse().ok()?, i32::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?);
-    let socket = || borrow_file(process, descriptor).ok();
+    let (number, [descriptor, ..]) = parse_call(&thread.describe("syscall"))?;
+    let socket = || borrow_file(process, descriptor as i32).ok();
     let time = match number {
         _ if RECEIVING.contains(&number) => getsockopt(&socket()?, sockopt::ReceiveTimeout),
         _ if SENDING.contains(&number) => getsockopt(&socket()?, sockopt::SendTimeout),

@@ -150,6 +150,7 @@ impl Stepper {
                     self.confirmed_at = Some(now);
                 }
                 self.idle_at = now;
+                self.watch.note_timeouts(self.page.time());
                 return Ok(());
             }
             let waited = began.elapsed();
@@ -225,8 +226,7 @@ impl Stepper {
             self.stops.notices.push(Notice::Stalled("the cell waits with no deadline. Use --real-time".into()));
         }
         if self.stops.socket_timeouts.are_in_use {
-            let traced =
-                self.watch.blocked().filter(|(thread, _)| thread.status("TracerPid").is_some_and(|id| id != "0"));
+            let traced = self.watch.blocked().filter(|(thread, _)| thread.is_traced());
             self.stops.socket_timeouts.look(traced, self.page.time());
         }
         if self.wake_what_is_due() {
@@ -262,11 +262,12 @@ impl Stepper {
 
     /// Each thread in a timed wait, with its process and the tick at which that ends.
     fn waiting(&self) -> impl Iterator<Item = (Tracee, i32, u64)> {
-        self.stops.threads.iter().filter_map(|(thread, known)| match &known.in_call {
-            Some(CallInProgress::Wait(wait)) => {
-                Some((*thread, known.process, Self::firing_tick(self.page, wait.deadline, known.precision)))
-            }
+        let stopped = self.stops.threads.iter().filter_map(|(thread, known)| match &known.in_call {
+            Some(CallInProgress::Wait(wait)) => Some((*thread, known.process, wait.deadline, known.precision)),
             _ => None,
+        });
+        stopped.chain(self.watch.timeouts()).map(|(thread, process, deadline, precision)| {
+            (thread, process, Self::firing_tick(self.page, deadline, precision))
         })
     }
 
@@ -290,6 +291,7 @@ impl Stepper {
         due.sort();
         for (thread, process) in &due {
             let _ = thread.interrupt();
+            self.watch.forget_timeout(*thread, *process);
             self.watch.note_woken(*process);
         }
 

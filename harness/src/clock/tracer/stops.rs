@@ -173,7 +173,7 @@ impl Stops {
             let precision = match timers {
                 Timers::Exact => Precision::Exact,
                 Timers::ExactInPages if runs_a_page() => Precision::Exact,
-                Timers::ExactInPages if thread.name().contains("Compositor") => Precision::Drawing,
+                Timers::ExactInPages => thread.precision_outside_pages(),
                 _ => Precision::Housekeeping,
             };
             KnownThread { process, timers, precision, in_call: None, interrupted: None, reads: (0, 0) }

@@ -1,9 +1,11 @@
 //! Whether one thread is at rest, by its files in `/proc`.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use super::epoll_timeouts::EpollTimeout;
 use super::tracee::Tracee;
 
 /// How the kernel's functions begin in which nearly every thread waits for its next event.
@@ -31,6 +33,8 @@ pub struct WatchedThread {
     pub last_state: ThreadState,
     /// Whether it has ever been seen busy since its first rest. Most of a browser's threads never are.
     pub is_lively: bool,
+    /// Set once it has been seen polling.
+    epoll: OnceCell<Option<EpollTimeout>>,
     stat: File,
     /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
     wchan: Option<File>,
@@ -45,6 +49,7 @@ impl WatchedThread {
             id: Tracee(id),
             last_state: ThreadState::Busy,
             is_lively: false,
+            epoll: OnceCell::new(),
             stat: open("stat")?,
             wchan: open("wchan").ok(),
             last_function: None,
@@ -84,6 +89,27 @@ impl WatchedThread {
         };
         self.is_lively |= was_at_rest && self.last_state == ThreadState::Busy;
         self.last_state
+    }
+
+    /// For an idle lab at the time `now`.
+    pub fn note_timeout(&mut self, now: u64) {
+        let is_polling = self.last_state == ThreadState::Polling;
+        if is_polling {
+            self.epoll.get_or_init(|| EpollTimeout::of(self.id));
+        }
+        match self.epoll.get_mut().and_then(Option::as_mut) {
+            Some(timeout) if is_polling => timeout.look(now),
+            Some(timeout) => timeout.forget(),
+            None => {}
+        }
+    }
+
+    pub fn timeout(&self) -> Option<&EpollTimeout> {
+        self.epoll.get()?.as_ref()
+    }
+
+    pub fn forget_timeout(&mut self) {
+        self.epoll.get_mut().into_iter().flatten().for_each(EpollTimeout::forget);
     }
 
     fn letter(&self) -> Option<u8> {

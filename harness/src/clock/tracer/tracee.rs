@@ -10,6 +10,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::machine::{NUMBER_REGISTER_SET, Registers};
+use crate::clock::ticks::Precision;
 
 /// How a stop at the start or the end of a call shows in the status of `wait`.
 pub const CALL_STOP: i32 = libc::SIGTRAP | 0x80;
@@ -23,6 +24,16 @@ pub fn wait(thread: i32, flags: i32) -> Option<(Tracee, i32)> {
     // SAFETY: `status` is a live `int`.
     let id = unsafe { libc::waitpid(thread, &mut status, libc::__WALL | flags) };
     (id > 0).then_some((Tracee(id), status))
+}
+
+/// The number and the arguments that a thread's `syscall` file gives, while it sleeps in a call.
+pub fn parse_call(text: &str) -> Option<(i64, [u64; 6])> {
+    let mut words = text.split(' ');
+    let (number, mut arguments) = (words.next()?.parse().ok()?, [0; 6]);
+    for argument in &mut arguments {
+        *argument = u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?;
+    }
+    Some((number, arguments))
 }
 
 impl Tracee {
@@ -117,10 +128,13 @@ impl Tracee {
         }
     }
 
+    pub fn path(self, file: &str) -> String {
+        format!("/proc/{0}/task/{0}/{file}", self.0)
+    }
+
     /// A file of its folder in `/proc`; empty if it has ended.
     pub fn describe(self, file: &str) -> String {
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{0}/task/{0}/{file}", self.0)).unwrap_or_default())
-            .into_owned()
+        String::from_utf8_lossy(&std::fs::read(self.path(file)).unwrap_or_default()).into_owned()
     }
 
     /// A field of its `status`.
@@ -128,6 +142,15 @@ impl Tracee {
         self.describe("status")
             .lines()
             .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
+    }
+
+    pub fn is_traced(self) -> bool {
+        self.status("TracerPid").is_some_and(|id| id != "0")
+    }
+
+    /// For a thread of a device's browser that runs no page's script.
+    pub fn precision_outside_pages(self) -> Precision {
+        if self.name().contains("Compositor") { Precision::Drawing } else { Precision::Housekeeping }
     }
 
     pub fn name(self) -> String {
