@@ -128,7 +128,7 @@ impl<S: Subject> Run<'_, S> {
         loop {
             let at = lab.clock().now() - calm;
             self.observe(at).await?;
-            if agreement.look(at, &self.last_states) {
+            if agreement.look(at, &self.last_states) && self.subject.has_hook("state") {
                 lab.record(|result| {
                     result.agreed_ms = agreement.since.map(|since| since.as_millis() as u64);
                     result.agreed_wall_ms = agreement.since.map(|_| real_calm.elapsed().as_millis() as u64);

@@ -70,7 +70,11 @@ proptest::proptest! {
 
 #[test]
 fn fuzz_a_config() {
-    let more = "[chaos.weights]\ncut = 1\n[[service]]\nname = 'a'\ncommand = ['a']\nport = 1\nhosts = ['a.example']";
+    let more = "tabs = 2\nnewcomer = 'C'\nviewport = { width = 390, height = 844 }\nice_hosts = ['stun.example:1']
+        [chaos]\nmax_delay = '1s'\n[chaos.weights]\ncut = 1
+        [[service]]\nname = 'a'\ncommand = ['a', '{replica}']\nport = 1\nports = [2]\nhosts = ['a.example']
+        replicas = 2\nsticky = true\ndurable = true\nready = '/up'\nprepare = [['b', '{data}']]";
+    Config::parse(&format!("{CLEAN}{more}")).unwrap();
     crate::testing::fuzz_text(&format!("{CLEAN}{more}"), |text| _ = Config::parse(text).map(|config| config.check()));
 }
 

@@ -7,6 +7,7 @@ mod docs;
 mod drivers;
 mod explaining;
 mod files;
+mod first_release;
 mod hardships;
 mod house_rules;
 mod kills;

@@ -187,6 +187,13 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_a_script() {
+        crate::testing::fuzz_text("tsc && npx vite preview --port=4000 ; PORT=90 node .", |script| {
+            assert!(port_of(script).is_none_or(|port| port >= 80));
+        });
+    }
+
+    #[test]
     fn so_does_a_server() {
         let sources = ["app.listen(process.env.PORT ?? 8081)", "new Server({ port: 1234 })", "setTimeout(run, 1000)"];
         assert_eq!(sources.map(port_in), [Some(8081), Some(1234), None]);

@@ -157,3 +157,21 @@ impl Tracee {
         format!("`{}`", self.describe("comm").trim_end())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::parse_call;
+
+    const WAITING: &str = "232 0x5 0x7ffc 0x10 0xffffffff 0x0 0x0 0x7ffc10 0x7f1020\n";
+
+    #[test]
+    fn only_a_thread_in_a_call_has_arguments() {
+        assert_eq!(parse_call(WAITING), Some((232, [5, 0x7ffc, 16, 0xffff_ffff, 0, 0])));
+        assert_eq!(["running\n", "-1 0x7ffc10 0x7f1020\n", ""].map(parse_call), [None; 3]);
+    }
+
+    #[test]
+    fn fuzz_a_call() {
+        crate::testing::fuzz_text(WAITING, |text| assert!(parse_call(text).is_none() || text.contains("0x")));
+    }
+}

@@ -130,6 +130,19 @@ mod tests {
         (Up, b"\x81\x85\x37\xfa\x21\x3d\x7f\x9f\x4d\x51\x58"),
         (Down, b"\xc1\x07\xf2\x48\xcd\xc9\xc9\x07\x00\xc1\x05\xf2\x00\x11\x00\x00"),
     ];
+    const BODIES: [(Direction, &[u8]); 5] = [
+        (Up, b"POST /add HTTP/1.1\r\nContent-Length: 3\r\n\r\nA-1"),
+        (Down, b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
+        (Up, b"GET /events HTTP/1.1\r\n\r\n"),
+        (Down, b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"),
+        (Down, b"10\r\ndata:1\n\ndata:2\n\n\r\n"),
+    ];
+    const HTTP2: [(Direction, &[u8]); 4] = [
+        (Down, b"\0\0\0\x04\0\0\0\0\0"),
+        (Up, PREFACE),
+        (Up, b"\0\0\x03\x01\x04\0\0\0\x01\x83\x86\x84\0\0\x02\0\x01\0\0\0\x01hi"),
+        (Down, b"\0\0\x01\x01\x05\0\0\0\x01\x88"),
+    ];
 
     proptest::proptest! {
         #![proptest_config(crate::testing::seeded_cases(64))]
@@ -144,35 +157,27 @@ mod tests {
 
     #[test]
     fn bodies_and_events_are_shown_without_their_framing() {
-        let stream = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
-        let turns: [(Direction, &[u8]); 5] = [
-            (Up, b"POST /add HTTP/1.1\r\nContent-Length: 3\r\n\r\nA-1"),
-            (Down, b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"),
-            (Up, b"GET /events HTTP/1.1\r\n\r\n"),
-            (Down, stream),
-            (Down, b"10\r\ndata:1\n\ndata:2\n\n\r\n"),
-        ];
-        let (messages, _) = decoded(&turns, 999);
+        let (messages, _) = decoded(&BODIES, 999);
         assert_eq!(messages[..2], ["HTTP request: POST /add\nA-1", "HTTP response: 200 for POST /add\nok"]);
         assert_eq!(messages[4..], ["server-sent event: data:1", "server-sent event: data:2"]);
     }
 
     #[test]
     fn http2_is_read_through_its_table_of_headers() {
-        let request = [PREFACE, b"\0\0\x03\x01\x04\0\0\0\x01\x83\x86\x84\0\0\x02\0\x01\0\0\0\x01hi"].concat();
-        let turns: [(Direction, &[u8]); 3] =
-            [(Down, b"\0\0\0\x04\0\0\0\0\0"), (Up, &request), (Down, b"\0\0\x01\x01\x05\0\0\0\x01\x88")];
         assert_eq!(
-            decoded(&turns, 999).0,
+            decoded(&HTTP2, 999).0,
             ["HTTP request: POST /", "HTTP request: more of POST /\nhi", "HTTP response: 200 for POST /"]
         );
     }
 
-    #[test]
-    fn fuzz_a_connection() {
-        let sample = FRAMES.map(|(_, bytes)| bytes).join(&b'|');
-        crate::testing::fuzz(&sample, |bytes| {
-            let turns = Vec::from_iter([Up, Down].into_iter().cycle().zip(bytes.split(|byte| *byte == b'|')));
+    #[rstest::rstest]
+    #[case::websocket(&FRAMES)]
+    #[case::http1(&BODIES)]
+    #[case::http2(&HTTP2)]
+    fn fuzz_a_connection(#[case] sample: &[(Direction, &[u8])]) {
+        let (directions, sample): (Vec<_>, Vec<_>) = sample.iter().copied().unzip();
+        crate::testing::fuzz(&sample.join(&b'|'), |bytes| {
+            let turns = Vec::from_iter(directions.iter().copied().cycle().zip(bytes.split(|byte| *byte == b'|')));
             assert!(decoded(&turns, 999).0.len() <= bytes.len());
         });
     }
