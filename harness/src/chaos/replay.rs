@@ -68,7 +68,8 @@ impl Replay {
             anyhow!("{error}{}", suggestion(&error.to_string()).map(|hint| format!("; {hint}")).unwrap_or_default())
         })?;
         ensure!(steps.len() <= STEP_LIMIT as usize, "it has {} steps, and the limit is {STEP_LIMIT}", steps.len());
-        let start = humantime::parse_rfc3339_weak(&start).context("`start` should be like \"2027-01-31T12:00:00Z\"")?;
+        let start = humantime::parse_rfc3339_weak(&start);
+        let start = start.context("`start` should be in UTC, like \"2027-01-31T12:00:00Z\"")?;
         // The clock tells dates from uptimes by their size, and counts nanoseconds in 64 bits.
         let years = start.duration_since(SystemTime::UNIX_EPOCH)?.as_secs() / (365 * 86_400);
         ensure!((30..230).contains(&years), "`start` should lie between the years 2000 and 2199");

@@ -166,8 +166,8 @@ impl<'a, S: Subject> Run<'a, S> {
         for name in self.situation.open_tabs().into_iter().chain(self.newcomer.clone()) {
             let can_answer = self.situation.can_run_hooks(&name);
             let state = if can_answer { self.subject.state_text(&name).await.ok().flatten() } else { None };
-            let (shown, picture) =
-                (state.as_ref().map(|state| excerpt(state.get(), 20_000)), self.subject.new_picture(&name));
+            let text = state.as_ref().map(|state| if self.subject.has_hook("state") { state.get() } else { "" });
+            let (shown, picture) = (text.map(|text| excerpt(text, 20_000)), self.subject.new_picture(&name));
             if can_answer {
                 names.push(name.clone());
                 states.push(state);

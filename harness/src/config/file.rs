@@ -81,7 +81,9 @@ impl Config {
             );
         }
         toml::from_str(text).map_err(|error| {
+            let place = error.span().and_then(|span| text.get(span)).unwrap_or_default();
             let hint = match error.message() {
+                _ if place.contains('\u{a0}') => "that has a no-break space; type a plain space in its place".into(),
                 "missing field `version`" => format!("start the file with `version = {FORMAT_VERSION}`"),
                 message if message.starts_with("invalid type: string") && message.ends_with("a sequence") => {
                     r#"write a list, such as ["npm", "run", "dev"]"#.into()

@@ -42,6 +42,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one(#[case] text: String) {
 #[case::capitalised(CLEAN.replace("port", "Port"), &["line 5", "did you mean `port`?"])]
 #[case::misspelt_action(format!("{CLEAN}[chaos.weights]\nhalf_open = 0"), &["did you mean `half-open`?"])]
 #[case::no_unit(CLEAN.replace("\"120s\"", "120"), &["line 9", "quotes and a unit"])]
+#[case::pasted_space(CLEAN.replace("port = ", "port =\u{a0}"), &["line 5", "no-break space"])]
 #[case::no_version(CLEAN.replace("version = 1", ""), &["start the file with `version = 1`"])]
 #[case::later_version(CLEAN.replace("version = 1", "version = 2\nnew = 1"), &["upgrade"])]
 #[case::unserved_url(CLEAN.replace(":8080/", ":3000/"), &["localhost:3000", "no [[service]]"])]

@@ -18,7 +18,7 @@ function drawSnapshots(snapshots, lasting) {
     const columns = tabs.map(({ name, state }) => {
       const picture = pictureOf(name, at);
       const image = picture && make("img", { alt: `${name} ${moment}`, src: `data:image/jpeg;base64,${picture}` });
-      return make("figure", {}, make("figcaption", {}, name), image, make("pre", {}, state ?? "It can't give its state now."));
+      return make("figure", {}, make("figcaption", {}, name), image, state !== "" && make("pre", {}, state ?? "It can't give its state now."));
     });
     const finding = agree === false && `${at === lasting ? "From here on the states never agree again" : "The states differ"}: ${difference}`;
     view.replaceChildren(make("p", {}, make("b", {}, `${moment[0].toUpperCase()}${moment.slice(1)}. `), finding && make("span", { className: "verdict fail" }, finding)), make("div", { className: "tabs" }, columns));
