@@ -144,20 +144,22 @@ impl ChaosArguments {
                 continue;
             }
             let bar = super::runner::progress_bar(SHRINK_RUNS.into(), &format!("shrinking {}", cell.name));
+            if bar.is_hidden() {
+                println!("shrinking {}", cell.name);
+            }
             let story = runner.unless_interrupted(batch.shrink(cell, |runs| bar.set_position(runs.into()))).await;
             bar.finish_and_clear();
-            if let Some(Err(error)) = &story {
-                println!("{} is not shrunk: {error:#}", cell.name);
-                cell.notes.push(format!("not shrunk: {error:#}"));
-            } else if let Some(Ok(story)) = story {
-                cell.rerun = cell.shrunk_replay.as_deref().map(again);
-                println!(
-                    "\n{} fails in {} step{}:\n{story}     again: {}\n",
-                    cell.name,
-                    story.replay.steps.len(),
-                    if story.replay.steps.len() == 1 { "" } else { "s" },
-                    cell.rerun.as_deref().unwrap_or_default()
-                );
+            match story.context("the command was interrupted").flatten() {
+                Err(error) => {
+                    println!("{} is not shrunk: {error:#}", cell.name);
+                    cell.notes.push(format!("not shrunk: {error:#}"));
+                }
+                Ok(story) => {
+                    cell.rerun = cell.shrunk_replay.as_deref().map(again);
+                    let (count, again) = (story.replay.steps.len(), cell.rerun.as_deref().unwrap_or_default());
+                    let plural = if count == 1 { "" } else { "s" };
+                    println!("\n{} fails in {count} step{plural}:\n{story}     again: {again}\n", cell.name);
+                }
             }
         }
         let covered = (end.is_some() || cells.len() > 1).then(|| coverage(&cells));

@@ -6,7 +6,7 @@ use anstream::println;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::runner::{RunOptions, take_over};
+use super::runner::{RunOptions, lock_folder};
 use crate::browser::{BrowserOptions, PATIENCE, ScriptPage};
 use crate::config::Config;
 use crate::journal::{Verdict, one_line};
@@ -66,7 +66,7 @@ pub(super) async fn run(options: RunOptions) -> Result<i32> {
 /// Starts the config's app, and calls each hook once.
 async fn check_app(options: &RunOptions) -> Result<i32> {
     let batch = super::chaos::batch(options, false, 1)?;
-    let _lock = take_over(&batch.out)?;
+    let _lock = lock_folder(&batch.out)?;
     let result = batch.checkup()?.run().await;
     for note in &result.notes {
         match note.split_once('\n') {

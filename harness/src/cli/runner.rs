@@ -204,8 +204,15 @@ fn say_once(cell: &CellResult, said: &mut BTreeSet<String>, bar: &ProgressBar) {
     }
 }
 
-/// Keeps other runs out of `out` for as long as the returned file is open, and removes its summaries.
+/// Locks `out`, and removes its summaries.
 pub(super) fn take_over(out: &Path) -> Result<File> {
+    let lock = lock_folder(out)?;
+    report::clear_summaries(out).map_err(Usage::from)?;
+    Ok(lock)
+}
+
+/// Keeps other runs out of `out` for as long as the returned file is open.
+pub(super) fn lock_folder(out: &Path) -> Result<File> {
     let lock = std::fs::create_dir_all(out).and_then(|()| File::open(out));
     let lock = lock.map_err(|error| {
         Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
@@ -214,7 +221,6 @@ pub(super) fn take_over(out: &Path) -> Result<File> {
         !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
         Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
     );
-    report::clear_summaries(out).map_err(Usage::from)?;
     Ok(lock)
 }
 

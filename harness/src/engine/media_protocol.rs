@@ -26,7 +26,8 @@ pub enum VideoCodec {
 pub struct Signal {
     /// For audio: a sine wave at half of full level.
     pub hertz: u32,
-    /// For video: the blocks of each frame's mark, to show at 10 frames a second, again and again.
+    /// For video: one mark for each frame, to show at 10 frames a second, again and again. A mark is five by five black
+    /// or white blocks in the middle of the frame, with a bit for each block, row by row.
     pub marks: Vec<u32>,
 }
 

@@ -135,7 +135,7 @@ pub enum EngineEvent {
     Closed { pc: Pc, label: String },
     /// The types of the selected pair's candidates: `host`, `srflx`, `prflx` or `relay`.
     Path { pc: Pc, local: String, remote: String },
-    /// A video frame was decoded. `mark` has a bit for each of its blocks.
+    /// A video frame was decoded. `mark` is the mark that was read from it, as in a `Signal`.
     Frame { pc: Pc, section: usize, mark: u32, width: u32 },
     /// Sound was played: one channel of little-endian 16-bit samples at 48 kHz.
     Sound { pc: Pc, section: usize, base64: String },

@@ -167,7 +167,7 @@ impl Call<'_> {
     pub async fn judge(&mut self, flows: &[Flow], seconds: u64, standard: Standard) -> Result<()> {
         self.forget_what_was_decoded();
         for &flow @ (end, section, sender) in flows {
-            let what = format!("{} to play sender {sender} on section {section}", self.name(end));
+            let what = format!("{} to play the track from sender {sender} in media section {section}", self.name(end));
             self.until(&what, "carries-media", |ends| has_begun(ends, flow)).await?;
         }
         self.run(WARM_UP, |_| false).await?;

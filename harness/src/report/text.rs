@@ -81,6 +81,9 @@ impl Results {
                 .unwrap_or_default();
             let _ = writeln!(text, "browser: Chromium {}{remark}", one_line(version));
         }
+        if self.cells.iter().all(|cell| cell.verdict.is_acceptable() && cell.verdict != Verdict::Pass) {
+            text += "no cell passed or failed, so this run proves nothing\n";
+        }
         text + &self.totals()
     }
 }

@@ -137,7 +137,7 @@ fn init_describes_the_projects_own_app(#[case] has_config: bool) {
             export default defineConfig({ use: { baseURL: `http://localhost:${port}`, locale: 'fr' }, webServer: { command: 'npm start', port } });";
         place.write("playwright.config.ts", config);
     }
-    place.run("init").expect(0, &["wrote crosswire.toml", "wrote chaos."]);
+    place.run("init").expect(0, &["wrote crosswire.toml", "wrote chaos.", "Try `crosswire doctor`"]);
     assert_eq!(place.read("crosswire.toml").contains("locale = \"fr\""), has_config);
     assert!(!place.path().join("work/crosswire-example").exists());
     place
@@ -146,8 +146,10 @@ fn init_describes_the_projects_own_app(#[case] has_config: bool) {
 }
 
 #[test]
-fn the_doctor_says_when_an_act_reaches_nobody() {
+fn the_doctor_says_when_an_act_reaches_nobody_and_keeps_the_last_results() {
     let place = Place::with_app();
     place.write("hooks.js", "export const act = () => void (window.n = 1), state = () => window.n ?? 0;");
+    place.replay("wait 1").expect(0, &[]);
     place.run("doctor").expect(1, &["FAILED  app", "A has 1 and B has 0"]);
+    assert_eq!(place.results("crosswire-out")["cells"][0]["verdict"], "pass", "the last results must stay");
 }

@@ -115,7 +115,7 @@ fn the_report_shows_a_failure_from_the_grid_down() {
         "hooks.js",
         "export const act = ({ step }) => void (localStorage.n = step), state = () => ({ '<i>': localStorage.n });",
     );
-    place.run("chaos --steps 30").expect(1, &["fails in 1 step"]);
+    place.run("chaos --steps 30").expect(1, &["shrinking random-seed-1", "fails in 1 step"]);
     let script = "all('.cell.fail')[0].click();
         const opening = all('.run-name')[0].textContent, text = all('dialog[open]')[0].textContent;
         all('.runs button')[1].click();

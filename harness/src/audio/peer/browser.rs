@@ -86,7 +86,8 @@ impl Media for BrowserMedia {
         let connected = self.call("connect", settings).await;
         // Lets the task above catch up with the console.
         tokio::task::yield_now().await;
-        connected.with_context(|| format!("can't connect. {}", self.network_error.lock().expect("no holder panics")))
+        let network_error = self.network_error.lock().expect("no holder panics").clone();
+        connected.context(format!("can't connect. {network_error}").trim_end_matches(['.', ' ']).to_owned())
     }
 
     async fn encode(&mut self, pcm: &Pcm) -> Result<Vec<Vec<u8>>> {

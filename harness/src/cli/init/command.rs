@@ -29,8 +29,10 @@ pub(crate) fn run() -> Result<i32> {
     let driver = if project.uses_typescript { "chaos.ts" } else { "chaos.mjs" };
     write(&[("crosswire.toml", &templates::config(&project, driver)), (driver, &templates::driver(&project))])?;
     project.remarks.iter().for_each(|remark| println!("note: {remark}"));
-    println!("\nTry `npx crosswire doctor`, which calls each hook once, and adapt {driver} to your app.");
-    println!("Then run `npx crosswire chaos --for 60s`.");
+    // Without the package, npx would look for one in the registry.
+    let npx = if Path::new("node_modules/.bin/crosswire").exists() { "npx " } else { "" };
+    println!("\nTry `{npx}crosswire doctor`, which calls each hook once, and adapt {driver} to your app.");
+    println!("Then run `{npx}crosswire chaos --for 60s`.");
     Ok(0)
 }
 

@@ -36,7 +36,8 @@ pub(crate) struct MatrixArguments {
     /// Which suite to run.
     #[arg(long, ignore_case = true, value_enum, default_value_t = Suite::value_variants()[0])]
     pub(super) suite: Suite,
-    /// Who takes part, or `all` [default for channels and media: webrtc-rs, chromium and the config's].
+    /// Who takes part, or `all` [default: the config's own, with webrtc-rs and chromium for channels and media,
+    /// browser for session, or native and chromium for audio].
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     engines: Vec<String>,
     /// Run only these cases.
