@@ -6,7 +6,8 @@ use anstream::println;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::runner::{RunOptions, lock_folder};
+use super::output::lock_folder;
+use super::runner::RunOptions;
 use crate::browser::{BrowserOptions, PATIENCE, ScriptPage};
 use crate::config::Config;
 use crate::journal::{Verdict, one_line};

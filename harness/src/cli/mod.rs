@@ -8,6 +8,7 @@ mod doctor;
 mod init;
 #[cfg(any(feature = "webrtc", feature = "moq"))]
 mod matrix;
+mod output;
 mod runner;
 mod test_run;
 mod usage_error;

@@ -1,11 +1,11 @@
-//! What the commands that run cells share: options, parallel labs, progress, Ctrl-C and the ending.
+//! What the commands that run cells share: options, parallel labs, progress and Ctrl-C.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anstream::println;
 use anyhow::{Context, Result, ensure};
@@ -13,14 +13,11 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::usage_error::{Usage, shell_words};
+use super::output::{finish, publish, take_over};
+use super::usage_error::Usage;
 use crate::journal::{CellResult, Verdict, one_line};
 use crate::lab::Launch;
-use crate::report::{self, CommandRun, Results, Shard};
-use crate::sandbox::{SELF_MARK, audit};
-
-/// Set by xtask: what the user typed.
-const COMMAND_VARIABLE: &str = "CROSSWIRE_COMMAND";
+use crate::report::{self, Shard};
 
 #[derive(clap::Args)]
 pub(super) struct RunOptions {
@@ -202,46 +199,6 @@ fn say_once(cell: &CellResult, said: &mut BTreeSet<String>, bar: &ProgressBar) {
     for line in real_time.into_iter().chain(hooks).filter(|line| said.insert(line.clone())) {
         bar.suspend(|| println!("{line}"));
     }
-}
-
-/// Locks `out`, and removes its summaries.
-pub(super) fn take_over(out: &Path) -> Result<File> {
-    let lock = lock_folder(out)?;
-    report::clear_summaries(out).map_err(Usage::from)?;
-    Ok(lock)
-}
-
-/// Keeps other runs out of `out` for as long as the returned file is open.
-pub(super) fn lock_folder(out: &Path) -> Result<File> {
-    let lock = std::fs::create_dir_all(out).and_then(|()| File::open(out));
-    let lock = lock.map_err(|error| {
-        Usage(format!("can't use {} for the results ({error}); name another folder with --out", out.display()))
-    })?;
-    ensure!(
-        !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
-        Usage(format!("another run is writing to {}; wait, or name another folder with --out", out.display()))
-    );
-    Ok(lock)
-}
-
-/// Ends a run: audits, writes the results, and returns the exit code.
-pub(super) fn finish(cells: Vec<CellResult>, shard: Option<Shard>, out: &Path) -> Result<i32> {
-    let (leaks, stale): (Vec<_>, Vec<_>) = audit()?.into_iter().partition(|leak| leak.of_this_run);
-    stale.iter().for_each(|leak| println!("from an earlier run: {leak}"));
-    publish(Results { shard, ..Results::new(cells, leaks) }, out)
-}
-
-fn publish(mut results: Results, out: &Path) -> Result<i32> {
-    let arguments = std::env::args_os().skip(1).filter(|word| word != SELF_MARK).map(|word| word.display().to_string());
-    let own = || shell_words(&Vec::from_iter(["crosswire".into()].into_iter().chain(arguments)));
-    results.run = Some(CommandRun {
-        ended: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        command: std::env::var(COMMAND_VARIABLE).unwrap_or_else(|_| own()),
-        folder: std::env::current_dir()?.file_name().unwrap_or_default().display().to_string(),
-    });
-    results.write(out)?;
-    println!("{}\nreport: {}", results.summary(), out.join(report::HTML_FILE).display());
-    Ok(results.exit_code())
 }
 
 /// Whether the totals and the grids would leave something unsaid about it.

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::runner::{finish, parse_partition, print_remarkable, take_over};
+use super::output::{finish, take_over};
+use super::runner::{parse_partition, print_remarkable};
 use crate::journal::{CellResult, RUN_ID, Verdict};
 use crate::report::{self, Shard};
 

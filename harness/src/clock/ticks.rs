@@ -18,6 +18,11 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// For a thread of a device's browser that runs no page's script.
+    pub fn outside_pages(thread_name: &str) -> Self {
+        if thread_name.contains("Compositor") { Self::Drawing } else { Self::Housekeeping }
+    }
+
     /// In ticks. It is also the most by which a timer is late.
     fn coarsest_step(self) -> u64 {
         match self {

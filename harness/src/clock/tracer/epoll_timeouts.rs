@@ -36,7 +36,7 @@ impl EpollTimeout {
     /// `None` for a thread on real time.
     pub fn of(thread: Tracee) -> Option<Self> {
         let file = thread.is_traced().then(|| File::open(thread.path("syscall")))?.ok()?;
-        Some(Self { file, precision: thread.precision_outside_pages(), wait: None })
+        Some(Self { file, precision: Precision::outside_pages(&thread.name()), wait: None })
     }
 
     /// The calls that the filter has stopped have no time-out by now.

@@ -8,6 +8,7 @@
 mod machine;
 
 mod calls;
+mod due;
 mod epoll_timeouts;
 mod file_times;
 mod idle;

@@ -13,13 +13,13 @@ use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::time::TimeSpec;
 
+use super::due;
 use super::idle::IdleWatch;
-use super::lone_wake::LoneWake;
-use super::stops::{CallInProgress, Stops};
+use super::stops::Stops;
 use super::tracee::{Tracee, wait};
 use crate::clock::messages::{Notice, OFF_CLOCK_VARIABLE, Timers};
 use crate::clock::shared_memory::{self, SharedPage};
-use crate::clock::ticks::{Precision, TICK, tick_at};
+use crate::clock::ticks::{TICK, tick_at};
 
 /// The real time for which lab time may stand still, whatever the cause.
 const STANDSTILL_LIMIT: Duration = Duration::from_secs(180);
@@ -235,7 +235,8 @@ impl Stepper {
         // Time moves only while the cell waits for it.
         let own = self.page.first_timer.load(SeqCst).checked_sub(1).filter(|_| !self.page.is_firing.load(SeqCst));
         let Some(own) = own else { return self.pause(Duration::from_micros(200)).map(|()| false) };
-        let (now, mut target) = (tick_at(self.page.time()), self.due_ticks().fold(own, u64::min));
+        let (now, mut target) =
+            (tick_at(self.page.time()), due::ticks(self.page, &self.stops, &self.watch).fold(own, u64::min));
         if self.page.time() < self.page.paced_until.load(SeqCst) {
             let elapsed = self.moved_at.elapsed().as_nanos() as u64;
             if elapsed < TICK {
@@ -253,73 +254,16 @@ impl Stepper {
         Ok(self.wake_what_is_due())
     }
 
-    fn firing_tick(page: &SharedPage, deadline: u64, precision: Precision) -> u64 {
-        match page.even_grid.load(SeqCst) {
-            grid @ 1.. if precision != Precision::Exact => tick_at(deadline).next_multiple_of(grid),
-            _ => precision.firing_tick(page.active_at.load(SeqCst), tick_at(deadline)),
-        }
-    }
-
-    /// Each thread in a timed wait, with its process and the tick at which that ends.
-    fn waiting(&self) -> impl Iterator<Item = (Tracee, i32, u64)> {
-        let stopped = self.stops.threads.iter().filter_map(|(thread, known)| match &known.in_call {
-            Some(CallInProgress::Wait(wait)) => Some((*thread, known.process, wait.deadline, known.precision)),
-            _ => None,
-        });
-        stopped.chain(self.watch.timeouts()).map(|(thread, process, deadline, precision)| {
-            (thread, process, Self::firing_tick(self.page, deadline, precision))
-        })
-    }
-
-    fn due_ticks(&self) -> impl Iterator<Item = u64> {
-        let timers =
-            self.stops.kernel_timers.all().map(|timer| Self::firing_tick(self.page, timer.deadline, timer.precision));
-        let sockets = self.stops.socket_timeouts.deadlines().map(|(_, deadline)| tick_at(deadline));
-        self.waiting().map(|(.., tick)| tick).chain(timers).chain(sockets)
-    }
-
     /// Returns whether anything was due. The programs go before the cell.
     fn wake_what_is_due(&mut self) -> bool {
-        let (page, now) = (self.page, tick_at(self.page.time()));
-        let mut due = Vec::from_iter(
-            self.waiting().filter(|(.., tick)| *tick <= now).map(|(thread, process, _)| (thread, process)),
-        );
-        let sockets =
-            Vec::from_iter(self.stops.socket_timeouts.deadlines().filter(|(_, deadline)| tick_at(*deadline) <= now));
-        self.stops.timing_out.extend(sockets.iter().map(|(thread, _)| *thread));
-        due.extend(sockets.iter().map(|(thread, _)| (*thread, 0)));
-        due.sort();
-        for (thread, process) in &due {
-            let _ = thread.interrupt();
-            self.watch.forget_timeout(*thread, *process);
-            self.watch.note_woken(*process);
+        if due::wake_programs(self.page, &mut self.stops, &mut self.watch) {
+            self.send_notices();
+            return true;
         }
-
-        let Stops { kernel_timers, threads, notices, .. } = &mut self.stops;
-        let processes =
-            || Vec::from_iter(std::collections::BTreeSet::from_iter(threads.values().map(|known| known.process)));
-        let fired = kernel_timers.fire(
-            page.time(),
-            |timer| Self::firing_tick(page, timer.deadline, timer.precision) <= now,
-            processes,
-        );
-        let fired = fired.unwrap_or_else(|error| {
-            notices.push(Notice::Escaped(format!(
-                "a program uses a timerfd, which this kernel can't put on the shared clock: {error}"
-            )));
-            true
-        });
-        if fired {
-            // A signal may go to any thread.
-            self.watch.note_woken(0);
-        }
-        if let ([(thread, _)], [], false) = (&due[..], &sockets[..], fired) {
-            self.stops.lone_wake = Some(LoneWake::of(*thread));
-        }
-        let is_the_cells_turn = due.is_empty() && !fired && (1..=now + 1).contains(&page.first_timer.load(SeqCst));
-        let tells_the_cell = is_the_cells_turn && !page.is_firing.swap(true, SeqCst);
+        let is_due = (1..=tick_at(self.page.time()) + 1).contains(&self.page.first_timer.load(SeqCst));
+        let tells_the_cell = is_due && !self.page.is_firing.swap(true, SeqCst);
         self.stops.notices.extend(tells_the_cell.then_some(Notice::Fire));
         self.send_notices();
-        !due.is_empty() || fired || tells_the_cell
+        tells_the_cell
     }
 }

@@ -173,7 +173,7 @@ impl Stops {
             let precision = match timers {
                 Timers::Exact => Precision::Exact,
                 Timers::ExactInPages if runs_a_page() => Precision::Exact,
-                Timers::ExactInPages => thread.precision_outside_pages(),
+                Timers::ExactInPages => Precision::outside_pages(&thread.name()),
                 _ => Precision::Housekeeping,
             };
             KnownThread { process, timers, precision, in_call: None, interrupted: None, reads: (0, 0) }

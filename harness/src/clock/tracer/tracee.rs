@@ -10,7 +10,6 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::machine::{NUMBER_REGISTER_SET, Registers};
-use crate::clock::ticks::Precision;
 
 /// How a stop at the start or the end of a call shows in the status of `wait`.
 pub const CALL_STOP: i32 = libc::SIGTRAP | 0x80;
@@ -146,11 +145,6 @@ impl Tracee {
 
     pub fn is_traced(self) -> bool {
         self.status("TracerPid").is_some_and(|id| id != "0")
-    }
-
-    /// For a thread of a device's browser that runs no page's script.
-    pub fn precision_outside_pages(self) -> Precision {
-        if self.name().contains("Compositor") { Precision::Drawing } else { Precision::Housekeeping }
     }
 
     pub fn name(self) -> String {

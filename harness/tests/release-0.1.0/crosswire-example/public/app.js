@@ -1,5 +1,4 @@
-// A list that all devices share. To see a failure, remove `signal` below: a request on a dead
-// socket then never ends, and this device never syncs again.
+// A list that all devices share. A request on a dead socket never ends, and this device then never syncs again.
 
 const form = /** @type {HTMLFormElement} */ (document.querySelector("form"));
 const input = /** @type {HTMLInputElement} */ (document.querySelector("input"));
@@ -15,7 +14,6 @@ function add(more) {
 }
 
 async function sync() {
-  const signal = AbortSignal.timeout(5000);
   try {
     const response = await fetch("https://sync.example.com/", { method: "POST", body: JSON.stringify(items) });
     add(await response.json());
