@@ -33,7 +33,7 @@ pub struct WatchedThread {
     pub last_state: ThreadState,
     /// Whether it has ever been seen busy since its first rest. Most of a browser's threads never are.
     pub is_lively: bool,
-    /// Set once it has been seen polling.
+    /// Set once it has been seen in a call that may poll.
     epoll: OnceCell<Option<EpollTimeout>>,
     stat: File,
     /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
@@ -93,12 +93,13 @@ impl WatchedThread {
 
     /// For an idle lab at the time `now`.
     pub fn note_timeout(&mut self, now: u64) {
-        let is_polling = self.last_state == ThreadState::Polling;
-        if is_polling {
+        // A kernel that names no function, or another one, shows a thread that polls as blocked.
+        let may_poll = matches!(self.last_state, ThreadState::Polling | ThreadState::Blocked);
+        if may_poll {
             self.epoll.get_or_init(|| EpollTimeout::of(self.id));
         }
         match self.epoll.get_mut().and_then(Option::as_mut) {
-            Some(timeout) if is_polling => timeout.look(now),
+            Some(timeout) if may_poll => timeout.look(now),
             Some(timeout) => timeout.forget(),
             None => {}
         }
