@@ -34,9 +34,9 @@ pub struct EpollTimeout {
 
 impl EpollTimeout {
     /// `None` for a thread on real time.
-    pub fn of(thread: Tracee) -> Option<Self> {
-        let file = thread.is_traced().then(|| File::open(thread.path("syscall")))?.ok()?;
-        Some(Self { file, precision: Precision::outside_pages(&thread.name()), wait: None })
+    pub fn of(thread: Tracee) -> io::Result<Option<Self>> {
+        let file = thread.is_traced().then(|| File::open(thread.path("syscall"))).transpose()?;
+        Ok(file.map(|file| Self { file, precision: Precision::outside_pages(&thread.name()), wait: None }))
     }
 
     /// The calls that the filter has stopped have no time-out by now.

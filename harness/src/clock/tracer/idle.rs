@@ -60,6 +60,14 @@ fn find(processes: &mut [WatchedProcess], id: i32) -> Option<&mut WatchedProcess
     place_of(processes, id).ok().map(|place| &mut processes[place])
 }
 
+/// A thread may end before its files are opened. Those of a zombie belong to the machine's root.
+fn unless_gone<T>(opened: std::io::Result<T>) -> Result<Option<T>> {
+    match opened {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH | libc::EACCES)) => Ok(None),
+        other => other.map(Some).context("the clock can't watch a thread"),
+    }
+}
+
 fn find_or_add(processes: &mut Vec<WatchedProcess>, id: i32) -> &mut WatchedProcess {
     match place_of(processes, id) {
         Ok(place) => &mut processes[place],
@@ -189,12 +197,15 @@ impl IdleWatch {
     }
 
     /// For an idle lab at the time `now`: reads the time-outs that no stop has told of.
-    pub fn note_timeouts(&mut self, now: u64) {
+    pub fn note_timeouts(&mut self, now: u64) -> Result<()> {
         for process in &mut self.processes {
             if std::mem::replace(&mut process.timeouts_read_at, process.cpu_time) != process.cpu_time {
-                process.threads.iter_mut().for_each(|thread| thread.note_timeout(now));
+                for thread in &mut process.threads {
+                    unless_gone(thread.note_timeout(now))?;
+                }
             }
         }
+        Ok(())
     }
 
     /// Each thread that has such a time-out, with its process, its deadline and how late that may be.
@@ -254,11 +265,8 @@ impl IdleWatch {
             let process = find_or_add(&mut self.processes, id);
             for thread in ids(&format!("/proc/{id}/task")) {
                 let Err(place) = process.place_of(thread) else { continue };
-                match WatchedThread::new(id, thread) {
-                    Ok(watched) => process.threads.insert(place, watched),
-                    Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => continue,
-                    Err(error) => return Err(error).context("the clock can't watch a thread"),
-                }
+                let Some(watched) = unless_gone(WatchedThread::new(id, thread))? else { continue };
+                process.threads.insert(place, watched);
                 (found_any, process.rested_at) = (found_any || !process.is_ignored, None);
             }
         }

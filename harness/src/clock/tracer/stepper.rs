@@ -150,8 +150,7 @@ impl Stepper {
                     self.confirmed_at = Some(now);
                 }
                 self.idle_at = now;
-                self.watch.note_timeouts(self.page.time());
-                return Ok(());
+                return self.watch.note_timeouts(self.page.time());
             }
             let waited = began.elapsed();
             if waited > RESTLESS_LIMIT && self.give_up_on_the_suspect(waited, &mut work_before) {

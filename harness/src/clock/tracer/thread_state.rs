@@ -1,6 +1,5 @@
 //! Whether one thread is at rest, by its files in `/proc`.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -34,7 +33,7 @@ pub struct WatchedThread {
     /// Whether it has ever been seen busy since its first rest. Most of a browser's threads never are.
     pub is_lively: bool,
     /// Set once it has been seen in a call that may poll.
-    epoll: OnceCell<Option<EpollTimeout>>,
+    epoll: Option<Option<EpollTimeout>>,
     stat: File,
     /// Names the function in which it is blocked, or is `0`. A kernel without symbols has no such file.
     wchan: Option<File>,
@@ -49,7 +48,7 @@ impl WatchedThread {
             id: Tracee(id),
             last_state: ThreadState::Busy,
             is_lively: false,
-            epoll: OnceCell::new(),
+            epoll: None,
             stat: open("stat")?,
             wchan: open("wchan").ok(),
             last_function: None,
@@ -92,25 +91,26 @@ impl WatchedThread {
     }
 
     /// For an idle lab at the time `now`.
-    pub fn note_timeout(&mut self, now: u64) {
+    pub fn note_timeout(&mut self, now: u64) -> io::Result<()> {
         // A kernel that names no function, or another one, shows a thread that polls as blocked.
         let may_poll = matches!(self.last_state, ThreadState::Polling | ThreadState::Blocked);
-        if may_poll {
-            self.epoll.get_or_init(|| EpollTimeout::of(self.id));
+        if may_poll && self.epoll.is_none() {
+            self.epoll = Some(EpollTimeout::of(self.id)?);
         }
-        match self.epoll.get_mut().and_then(Option::as_mut) {
+        match self.epoll.as_mut().and_then(Option::as_mut) {
             Some(timeout) if may_poll => timeout.look(now),
             Some(timeout) => timeout.forget(),
             None => {}
         }
+        Ok(())
     }
 
     pub fn timeout(&self) -> Option<&EpollTimeout> {
-        self.epoll.get()?.as_ref()
+        self.epoll.as_ref()?.as_ref()
     }
 
     pub fn forget_timeout(&mut self) {
-        self.epoll.get_mut().into_iter().flatten().for_each(EpollTimeout::forget);
+        self.epoll.iter_mut().flatten().for_each(EpollTimeout::forget);
     }
 
     fn letter(&self) -> Option<u8> {
