@@ -76,6 +76,8 @@ fn a_driver_uses_addresses_relative_to_the_app_and_answers_dialogs() {
             shared.size ??= (await (await page.request.get('/index.html')).text()).length > 0;
             await page.goto('/?login');
             await expect(page).toHaveURL('/?login');
+            await page.route('/api/*', (route) => route.fulfill({ body: 'mocked' }));
+            expect(await page.evaluate(() => fetch('/api/me').then((answer) => answer.text()))).toBe('mocked');
             return (shared.room ??= `/?room=${device}`);
         },
         act: ({ page }) => page.evaluate(() => prompt('', 'default')),

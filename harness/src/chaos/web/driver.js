@@ -29,36 +29,25 @@ const loading = (async () => {
   return { chromium, exports: instantiate(exported.default?.__esModule ? { ...exported.default } : exported) };
 })();
 
-/**
- * Lets a method take an address that is relative to the app, as it would with `baseURL` in a Playwright config.
- * @param {any} owner @param {string} method @param {string} base
- */
-function resolveAgainst(owner, method, base) {
-  const original = owner[method].bind(owner);
-  owner[method] = (/** @type {unknown} */ url, /** @type {unknown} */ options) => original(typeof url === "string" ? new URL(url, base).href : url, options);
-}
-
 /** @param {string} endpoint @param {string} base */
 async function joinBrowser(endpoint, base) {
   const [context] = (await (await loading).chromium.connectOverCDP(endpoint)).contexts();
-  context._options.baseURL = base;
-  resolveAgainst(context.request, "fetch", base);
+  // A joined browser takes no `baseURL`. Playwright's client and its server each read a copy of their own.
+  for (const side of [context, context._connection.toImpl(context)]) side._options.baseURL = base;
   context.on("dialog", (/** @type {any} */ dialog) => dialog.page()?.listenerCount("dialog") || dialog.accept(dialog.defaultValue()).catch(() => {}));
   return context;
 }
 
-/** @param {any} context @param {string} target @param {string} base */
-async function findPage(context, target, base) {
+/** @param {any} context @param {string} target */
+function findPage(context, target) {
   const isIt = async (/** @type {any} */ page) => {
     const session = await context.newCDPSession(page).catch(() => {});
     return (await session?.send("Target.getTargetInfo").finally(() => session.detach()))?.targetInfo.targetId === target;
   };
-  const page = await new Promise((resolve) => {
+  return new Promise((resolve) => {
     const consider = async (/** @type {any} */ candidate) => (await isIt(candidate)) && (context.off("page", consider), resolve(candidate));
     context.on("page", consider).pages().forEach(consider);
   });
-  resolveAgainst(page, "goto", base);
-  return page;
 }
 
 /** Browsers and pages, by endpoint and by target. @type {Record<string, any>} */
@@ -68,7 +57,7 @@ const joined = {};
 async function answerHarness(request) {
   const { exports } = await loading;
   const context = await (joined[request.endpoint] ??= joinBrowser(request.endpoint, request.base));
-  const page = await (joined[request.target] ??= findPage(context, request.target, request.base));
+  const page = await (joined[request.target] ??= findPage(context, request.target));
   const showsNoApp = !page.url().startsWith("http") && !["init", "exports"].includes(request.hook);
   return showsNoApp ? { result: false } : answerRequest(exports, request, { page, context });
 }
