@@ -10,6 +10,9 @@ use crate::browser::{BrowserEvent, Page};
 use crate::journal::{Event, Message, Record, readable};
 use crate::lab::Lab;
 
+/// In seconds. Each browser reports by itself, so a message's arrival can be heard of before its sending.
+const REPORT_LAG: f64 = 0.1;
+
 #[derive(Default)]
 pub(super) struct TabRecorder {
     /// A JPEG in Base64, unless it has been taken.
@@ -67,16 +70,20 @@ pub(crate) fn match_channel_messages(records: &mut [Record]) {
                 records[place].event =
                     Event::Message(Message { from: who, sent: time, kind, content, lost_to, ..Message::default() });
             }
-            Event::OnChannel { label, content, .. } => {
-                let waiting = on_their_way.entry((label, content)).or_default();
-                let found = waiting.iter().position(|sent| records[*sent].who != who).and_then(|at| waiting.remove(at));
-                if let Some(Record { time: arrived, event: Event::Message(message), .. }) =
-                    found.map(|sent| &mut records[sent])
-                {
-                    (*arrived, message.to, message.lost_to) = (time, who, None);
-                }
-            }
             _ => {}
+        }
+    }
+    for place in 0..records.len() {
+        let Record { time, who, event: Event::OnChannel { label, content, .. } } = records[place].clone() else {
+            continue;
+        };
+        let waiting = on_their_way.entry((label, content)).or_default();
+        let found =
+            waiting.iter().position(|sent| records[*sent].who != who && records[*sent].time <= time + REPORT_LAG);
+        if let Some(Record { time: arrived, event: Event::Message(message), .. }) =
+            found.and_then(|at| waiting.remove(at)).map(|sent| &mut records[sent])
+        {
+            (*arrived, message.to, message.lost_to) = (time.max(message.sent), who, None);
         }
     }
 }
@@ -87,15 +94,22 @@ mod tests {
 
     #[test]
     fn a_message_that_nobody_received_was_lost() {
-        let record = |who: &str, is_sent, content: &str| Record {
-            time: 0.0,
+        let record = |time, who: &str, is_sent, content: &str| Record {
+            time,
             who: who.into(),
             event: Event::OnChannel { is_sent, label: "game".into(), content: content.into() },
         };
-        let mut records = [record("A", true, "one"), record("B", false, "one"), record("A", true, "two")];
+        let mut records = [
+            record(0.0, "A", true, "one"),
+            record(0.0, "B", false, "one"),
+            record(1.0, "B", false, "reported late"),
+            record(1.0, "A", true, "reported late"),
+            record(2.0, "B", false, "two"),
+            record(3.0, "A", true, "two"),
+        ];
         match_channel_messages(&mut records);
         let fates = records.iter().filter_map(|record| record.event.message());
         let fates = Vec::from_iter(fates.map(|message| (&*message.content, &*message.to, message.lost_to.is_some())));
-        assert_eq!(fates, [("one", "B", false), ("two", "", true)]);
+        assert_eq!(fates, [("one", "B", false), ("reported late", "B", false), ("two", "", true)]);
     }
 }
