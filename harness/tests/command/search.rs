@@ -4,7 +4,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::{Place, Ran};
+use crate::{Place, Ran, run, workspace};
 
 /// Keeps a list, and tells each event stream of every change. `/echo` only answers.
 const SERVER: &str = "const [list, streams] = [[], new Set()];
@@ -195,6 +195,16 @@ fn an_invariant_is_asked_at_every_step(#[case] is_broken: &str, #[case] code: i3
 #[case::always_has_three_streams("listen(), listen()", 0, "1 pass")]
 fn a_page_that(#[case] script: &str, #[case] code: i32, #[case] said: &str) {
     app(script, "").play(json!({}), json!([act("A", 1), on("cut", "A")])).expect(code, &[said]);
+}
+
+#[rstest]
+#[case::waits_for_an_id("broker-ids.toml", 1, "a pile-up")]
+#[case::brings_its_own_id("crosswire.toml", 0, "1 pass")]
+fn a_peerjs_peer_that(#[case] config: &str, #[case] code: i32, #[case] said: &str) {
+    let (place, example) = (Place::new(), workspace().join("cells-chaos/apps/peerjs"));
+    crosswire::tools::npm_install(&example).unwrap();
+    run(place.command("replay").arg(example.join("late-id.json")).arg("--config").arg(example.join(config)))
+        .expect(code, &[said]);
 }
 
 #[rstest]

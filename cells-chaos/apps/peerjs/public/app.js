@@ -38,7 +38,9 @@ function start() {
   expectNews();
   peer?.destroy();
   channels.clear();
-  const own = new /** @type {any} */ (window).Peer({ host: "localhost", port: 9000, config: { iceServers: [] } });
+  // A peer that is destroyed while it waits for an id from the broker connects all the same, and stays for good.
+  const ownId = location.search === "?broker-ids" ? undefined : crypto.randomUUID();
+  const own = new /** @type {any} */ (window).Peer(ownId, { host: "localhost", port: 9000, config: { iceServers: [] } });
   peer = own.on("connection", adopt).on("error", (/** @type {any} */ error) => console.log(error.type));
   own.on("open", () =>
     own.listAllPeers((/** @type {string[]} */ ids) => {
