@@ -58,8 +58,8 @@ impl TabRecorder {
 /// Turns what tabs have sent and received on data channels into messages. One that nobody received was lost.
 pub(crate) fn match_channel_messages(records: &mut [Record]) {
     let (mut on_their_way, mut last_fault) = (HashMap::<_, VecDeque<usize>>::new(), None);
-    for place in 0..records.len() {
-        let Record { time, who, event } = records[place].clone();
+    for (place, record) in records.iter_mut().enumerate() {
+        let Record { time, who, event } = record.clone();
         match event {
             Event::FaultBegins { fault } if fault != "hidden" => last_fault = Some(format!("{who} being {fault}")),
             Event::OnChannel { is_sent: true, label, content } => {
@@ -67,7 +67,7 @@ pub(crate) fn match_channel_messages(records: &mut [Record]) {
                 let (kind, cause) =
                     (format!("data channel {label:?}"), last_fault.as_deref().unwrap_or("no known fault"));
                 let lost_to = Some(format!("it never arrived, after {cause}"));
-                records[place].event =
+                record.event =
                     Event::Message(Message { from: who, sent: time, kind, content, lost_to, ..Message::default() });
             }
             _ => {}
