@@ -58,8 +58,7 @@ impl TabRecorder {
 /// Turns what tabs have sent and received on data channels into messages. One that nobody received was lost.
 pub(crate) fn match_channel_messages(records: &mut [Record]) {
     let (mut on_their_way, mut last_fault) = (HashMap::<_, VecDeque<usize>>::new(), None);
-    for (place, record) in records.iter_mut().enumerate() {
-        let Record { time, who, event } = record.clone();
+    for (place, Record { time, who, event }) in records.iter_mut().enumerate() {
         match event {
             Event::FaultBegins { fault } if fault != "hidden" => last_fault = Some(format!("{who} being {fault}")),
             Event::OnChannel { is_sent: true, label, content } => {
@@ -67,17 +66,18 @@ pub(crate) fn match_channel_messages(records: &mut [Record]) {
                 let (kind, cause) =
                     (format!("data channel {label:?}"), last_fault.as_deref().unwrap_or("no known fault"));
                 let lost_to = Some(format!("it never arrived, after {cause}"));
-                record.event =
-                    Event::Message(Message { from: who, sent: time, kind, content, lost_to, ..Message::default() });
+                let (from, content) = (who.clone(), std::mem::take(content));
+                *event = Event::Message(Message { from, sent: *time, kind, content, lost_to, ..Message::default() });
             }
             _ => {}
         }
     }
     for place in 0..records.len() {
-        let Record { time, who, event: Event::OnChannel { label, content, .. } } = records[place].clone() else {
+        let Record { time, who, event: Event::OnChannel { label, content, .. } } = &records[place] else {
             continue;
         };
-        let waiting = on_their_way.entry((label, content)).or_default();
+        let (time, who) = (*time, who.clone());
+        let waiting = on_their_way.entry((label.clone(), content.clone())).or_default();
         let found =
             waiting.iter().position(|sent| records[*sent].who != who && records[*sent].time <= time + REPORT_LAG);
         if let Some(Record { time: arrived, event: Event::Message(message), .. }) =
